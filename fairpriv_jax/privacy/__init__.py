@@ -1,0 +1,26 @@
+"""DP-SGD, noisy counts and their accounting."""
+
+from fairpriv_jax.privacy.accounting import (
+    account,
+    calibrate,
+    gaussian_noise_multiplier,
+    get_epsilon,
+)
+from fairpriv_jax.privacy.clipping import clipped_gradient_sum
+from fairpriv_jax.privacy.dpsgd import dp_sgd, logistic_loss, microbatch_size_for
+from fairpriv_jax.privacy.keys import secret_key
+from fairpriv_jax.privacy.mechanism import Mechanism, release_counts
+
+__all__ = [
+    "Mechanism",
+    "account",
+    "calibrate",
+    "clipped_gradient_sum",
+    "dp_sgd",
+    "gaussian_noise_multiplier",
+    "get_epsilon",
+    "logistic_loss",
+    "microbatch_size_for",
+    "release_counts",
+    "secret_key",
+]

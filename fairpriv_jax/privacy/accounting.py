@@ -1,0 +1,132 @@
+"""ε from dp-accounting's privacy loss distributions, on a grid that suits each case."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import numpy as np
+from dp_accounting.pld import privacy_loss_distribution as pld
+from scipy import optimize, special
+
+from fairpriv_jax.errors import InputError, require
+from fairpriv_jax.privacy.mechanism import Mechanism
+
+_GRID_SHARE = 0.1  # of one step's deviation in privacy loss; ε's excess goes with its square
+_MOST_POINTS = 50_000  # in one step's distribution
+_MOST_COMPOSED_POINTS = 2_000_000
+_TAIL_SHARE = 1e-5  # of δ, written off as infinite loss so that far tails need no grid
+_SLACK = 0.003  # calibration lands within this share below its target
+
+
+def get_epsilon(*, noise_multiplier: float, sample_rate: float, steps: int, delta: float) -> float:
+    """ε of `steps` Poisson-sampled Gaussian steps, for adding or removing one row."""
+    return account([Mechanism(noise_multiplier, sample_rate, steps)], delta=delta)
+
+
+def account(mechanisms: Sequence[Mechanism], *, delta: float) -> float:
+    """ε of running all `mechanisms` on the same rows, for adding or removing one row.
+
+    Every rounding is pessimistic, so the result is an upper bound at any grid size.
+    """
+    require(1e-10 <= delta < 1, f"delta must be from 1e-10 to below 1, not {delta}.")
+    active = [(s, q, steps) for s, q, steps in map(_checked, mechanisms) if q > 0 and steps > 0]
+    if not active:
+        return 0.0
+    if any(sigma == 0 for sigma, _, _ in active):
+        return math.inf
+    total_steps = sum(steps for _, _, steps in active)
+    log_tail = math.log(_TAIL_SHARE * delta / total_steps)
+    interval = _grid_interval(active, log_tail)
+    if interval > 1:  # losses in the tens of thousands, which would overflow
+        return math.inf
+    parts = [
+        pld.from_gaussian_mechanism(
+            sigma,
+            sampling_prob=q,
+            value_discretization_interval=interval,
+            log_mass_truncation_bound=log_tail,
+        ).self_compose(steps)
+        for sigma, q, steps in active
+    ]
+    return float(reduce(lambda a, b: a.compose(b), parts).get_epsilon_for_delta(delta))
+
+
+def calibrate(
+    mechanisms: Callable[[float], Sequence[Mechanism]],
+    *,
+    target_epsilon: float,
+    target_delta: float,
+    start: float = 1.0,
+) -> tuple[float, float]:
+    """Finds the noise scale at which `mechanisms(scale)` spends just under `target_epsilon`.
+
+    Returns the scale and the ε spent, which never exceeds the target. A `start` near the answer
+    saves time.
+    """
+    require(0 < target_epsilon < math.inf, f"epsilon must be positive, not {target_epsilon}.")
+    aim = target_epsilon * (1 - _SLACK / 2)
+    too_small, enough = 0.0, math.inf
+    best, scale, slope, last = None, start, -1.2, None
+    for _ in range(50):
+        epsilon = account(mechanisms(scale), delta=target_delta)
+        if epsilon > target_epsilon:
+            too_small = scale
+        else:
+            enough, best = scale, (scale, epsilon)
+            if epsilon >= target_epsilon * (1 - _SLACK):
+                break
+        if enough < too_small * (1 + 1e-6):
+            break
+        # Secant steps on log ε against log scale, which is nearly a line; else bisection.
+        point = math.log(scale), math.log(min(max(epsilon / aim, 1e-3), 1e3))
+        if last is not None:
+            slope = min((point[1] - last[1]) / (point[0] - last[0]), -0.5)
+        last = point
+        scale *= min(max(math.exp(-point[1] / slope), 0.5), 10.0)
+        if not too_small < scale < enough:
+            scale = math.sqrt(too_small * enough)
+    if best is None:
+        raise InputError(f"No noise reaches epsilon {target_epsilon}; ask for a larger one.")
+    return best
+
+
+def gaussian_noise_multiplier(*, epsilon: float, delta: float) -> float:
+    """The exact noise at which one Gaussian release has (ε, δ); Balle and Wang, 2018."""
+
+    def excess_delta(sigma: float) -> float:
+        half, shift = 0.5 / sigma, epsilon * sigma
+        tail = math.exp(epsilon + special.log_ndtr(-half - shift))
+        return special.ndtr(half - shift) - tail - delta
+
+    return optimize.brentq(excess_delta, 1e-4, 1e13)
+
+
+def _checked(mechanism: Mechanism) -> tuple[float, float, int]:
+    sigma, q, steps = mechanism.noise_multiplier, mechanism.sample_rate, mechanism.steps
+    require(0 <= sigma < math.inf, f"noise_multiplier must be finite and 0 or more, not {sigma}.")
+    require(0 <= q <= 1, f"sample_rate must be from 0 to 1, not {q}.")
+    require(steps >= 0 and steps % 1 == 0, f"steps must be a whole number from 0, not {steps}.")
+    if q == 1 and steps > 0:  # Gaussians compose exactly
+        return float(sigma) / math.sqrt(steps), 1.0, 1
+    return float(sigma), float(q), int(steps)
+
+
+def _grid_interval(active: list[tuple[float, float, int]], log_tail: float) -> float:
+    """A spacing that resolves the average step's loss, unless that would take too many points."""
+    z = np.linspace(-1, 1, 201) * math.sqrt(-2 * log_tail)
+    density = special.softmax(-(z**2) / 2)
+    variance = widest = 0.0
+    for sigma, q, steps in active:
+        # The loss at outputs drawn without the row, then with it.
+        exponent = np.concatenate([z - 0.5 / sigma, z + 0.5 / sigma]) / sigma
+        loss = np.logaddexp(math.log1p(-q) if q < 1 else -np.inf, math.log(q) + exponent)
+        weights = np.concatenate([(1 - q) * density, q * density])
+        variance += steps * weights @ (loss - weights @ loss) ** 2
+        widest = max(widest, np.ptp(loss))
+    total_steps = sum(steps for _, _, steps in active)
+    return max(
+        _GRID_SHARE * min(math.sqrt(variance / max(total_steps, 10)), 1.0),
+        widest / _MOST_POINTS,
+        20 * math.sqrt(variance) / _MOST_COMPOSED_POINTS,
+        max(total_steps * 1e-13, 1e-9),  # any finer, and rounding errors pile up over the steps
+    )

@@ -1,0 +1,140 @@
+"""Sums of per-example gradients, each clipped to a norm."""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax.errors import FlaxError
+from flax.traverse_util import unflatten_dict
+from jaxtyping import Array, Bool, Float, PyTree
+
+from fairpriv_jax.dataset import Scalar
+
+Loss = Callable[[Array, Array], Array]
+"""One example's scalar loss, from the model's output and the label."""
+
+_Layers = dict[tuple[str, ...], Array]
+_EXACT = jax.lax.Precision.HIGHEST  # a GPU's default rounding could push a row past the norm
+_UNDERFLOW = 1e-30  # more than any sum of squares can lose by flushing to zero
+_TINY_KERNEL = 64  # up to this size, calling a matrix routine costs more than the arithmetic
+
+
+def clipped_gradient_sum(
+    model: nn.Module,
+    loss: Loss,
+    params: PyTree,
+    features: Float[Array, "rows ..."],
+    labels: Array,
+    *,
+    mask: Bool[Array, " rows"],
+    max_grad_norm: Scalar,
+) -> PyTree:
+    """Sums the gradients of the rows in `mask`, each scaled to a norm of at most `max_grad_norm`.
+
+    Guarantee: one row moves the result by at most `max_grad_norm`, to rounding. A row whose
+    gradient is not finite adds nothing. The model sees one example at a time, so rows cannot mix.
+
+    A model whose parameters all belong to `nn.Dense` layers, each applied once to a vector, gets
+    the same sum without forming per-example gradients.
+    """
+    taps = _zero_taps(model, params, features[0])
+    if taps is None:
+        gradient = jax.grad(lambda p, x, y: loss(model.apply({"params": p}, x), y))  # type: ignore[arg-type]
+        gradients = jax.vmap(gradient, (None, 0, 0))(params, features, labels)
+        squared_norms = sum(_squared_norms(leaf) for leaf in jax.tree.leaves(gradients))
+        scale = _scales(squared_norms, mask, max_grad_norm)
+        return jax.tree.map(
+            lambda g: jnp.tensordot(scale, _kept(g, scale), 1, precision=_EXACT), gradients
+        )
+
+    def tapped_loss(taps: _Layers, x: Array, y: Array) -> tuple[Array, _Layers]:
+        output, inputs = _apply_tapped(model, params, x, taps)
+        return loss(output, y), inputs
+
+    # A dense layer's gradient is the outer product of its input and its output's cotangent.
+    backward = jax.vmap(jax.grad(tapped_loss, has_aux=True), (None, 0, 0))
+    cotangents, inputs = backward(taps, features, labels)
+    biased = {path: "bias" in reduce(getitem, path, params) for path in taps}
+    squared_norms = sum(
+        (_squared_norms(inputs[path]) + biased[path]) * _squared_norms(cotangents[path])
+        for path in taps
+    )
+    scale = _scales(squared_norms, mask, max_grad_norm)
+    sums = {}
+    for path in taps:
+        clipped = _kept(cotangents[path], scale) * scale[:, None]
+        sums[*path, "kernel"] = _sum_of_outer_products(_kept(inputs[path], scale), clipped)
+        if biased[path]:
+            sums[*path, "bias"] = clipped.sum(0)
+    return jax.tree.unflatten(jax.tree.structure(params), jax.tree.leaves(unflatten_dict(sums)))
+
+
+def _sum_of_outer_products(
+    left: Float[Array, "rows i"], right: Float[Array, "rows o"]
+) -> Float[Array, "i o"]:
+    if left.shape[1] * right.shape[1] <= _TINY_KERNEL:
+        return (left[:, :, None] * right[:, None, :]).sum(0)
+    return jnp.einsum("ri,ro->io", left, right, precision=_EXACT)
+
+
+def _squared_norms(per_row: Array) -> Float[Array, " rows"]:
+    return jnp.square(per_row).reshape(len(per_row), -1).sum(1) + _UNDERFLOW
+
+
+def _scales(squared_norms: Any, mask: Array, max_grad_norm: Scalar) -> Float[Array, " rows"]:
+    scale = jnp.minimum(1.0, max_grad_norm / jnp.sqrt(squared_norms))
+    return jnp.where(mask & jnp.isfinite(squared_norms), scale, 0.0)
+
+
+def _kept(per_row: Array, scale: Float[Array, " rows"]) -> Array:
+    """Zeroes the dropped rows, since NaN times a zero scale is still NaN."""
+    return jnp.where(jnp.expand_dims(scale > 0, range(1, per_row.ndim)), per_row, 0.0)
+
+
+class _NotPlainDenseError(Exception):
+    """A dense layer is used in a way that makes its gradient more than one outer product."""
+
+
+def _apply_tapped(
+    model: nn.Module, params: PyTree, x: Array, taps: _Layers
+) -> tuple[Array, _Layers]:
+    """Runs the model, adding a tap to each dense layer's output. Also returns the layers' inputs.
+
+    The model itself is given no parameters, so any other use of one raises.
+    """
+    inputs: _Layers = {}
+
+    def intercept(call: Callable, args: tuple, kwargs: dict, context: Any) -> Any:
+        layer = context.module
+        if type(layer) is not nn.Dense or context.method_name != "__call__":
+            return call(*args, **kwargs)
+        if kwargs or args[0].ndim != 1 or layer.path in inputs:
+            raise _NotPlainDenseError
+        own = reduce(getitem, layer.path, params)
+        if layer.dtype or layer.dot_general or layer.dot_general_cls or own["kernel"].ndim != 2:
+            raise _NotPlainDenseError
+        inputs[layer.path] = args[0]
+        if own["kernel"].size <= _TINY_KERNEL:
+            output = (args[0][:, None] * own["kernel"]).sum(0)
+        else:
+            output = jnp.dot(args[0], own["kernel"], precision=layer.precision)
+        return output + own.get("bias", 0.0) + taps.get(layer.path, 0.0)
+
+    with nn.intercept_methods(intercept):
+        return model.apply({"params": {}}, x), inputs  # type: ignore[return-value]
+
+
+def _zero_taps(model: nn.Module, params: PyTree, example: Array) -> _Layers | None:
+    """A zero for each dense layer's output, or None where the shortcut does not apply."""
+    try:
+        _, inputs = jax.eval_shape(lambda x: _apply_tapped(model, params, x, {}), example)
+    except (_NotPlainDenseError, FlaxError, KeyError, jax.errors.UnexpectedTracerError):
+        return None
+    layers = {path: reduce(getitem, path, params) for path in inputs}
+    if len(jax.tree.leaves(layers)) != len(jax.tree.leaves(params)):
+        return None
+    return {path: jnp.zeros_like(own["kernel"][0]) for path, own in layers.items()}

@@ -1,0 +1,143 @@
+"""DP-SGD as one compiled loop."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from fairpriv_jax.dataset import Scalar
+from fairpriv_jax.privacy.clipping import Loss, clipped_gradient_sum
+from fairpriv_jax.privacy.mechanism import Mechanism
+from fairpriv_jax.privacy.sampling import advance, draw_offsets
+
+_DRAWS_PER_BLOCK = 2**15  # random numbers are far cheaper in bulk, while they fit in the cache
+
+
+class _State(NamedTuple):
+    """Held as flat vectors, since a small step's cost follows the number of arrays it touches."""
+
+    params: Array
+    optimizer: optax.OptState
+    total: Array  # clipped gradients of the batch in progress
+    position: Array  # the sampler's place in the table
+    step: Array
+
+
+def logistic_loss(logit: Array, label: Array) -> Array:
+    """Binary cross-entropy of a model with one output."""
+    return optax.sigmoid_binary_cross_entropy(logit, label.astype(logit.dtype)).sum()
+
+
+def microbatch_size_for(batch_size: float) -> int:
+    """A size that holds nearly every Poisson batch of this mean in one pass."""
+    return 8 * math.ceil((batch_size + 2 * math.sqrt(batch_size)) / 8)
+
+
+def dp_sgd(
+    key: PRNGKeyArray,
+    model: nn.Module,
+    params: PyTree,
+    features: Float[Array, "rows ..."],
+    labels: Array,
+    *,
+    optimizer: optax.GradientTransformation,
+    mechanism: Mechanism,
+    max_grad_norm: Scalar,
+    microbatch_size: int,
+    loss: Loss = logistic_loss,
+) -> PyTree:
+    """Trains `params` and returns them. Call it under `jax.jit`, and `jax.vmap` for a sweep.
+
+    Guarantee: with a secret `key`, the result has the ε that `account([mechanism], delta=δ)`
+    gives, for adding or removing one row. The row count is taken as public.
+
+    Each step sums the clipped gradients of a Poisson sample, adds noise once, and divides by the
+    expected batch size. An empty batch is a step of noise alone. The mechanism, the clip norm and
+    the optimizer's numbers may be traced, and each lane of a sweep stops at its own last step.
+
+    `microbatch_size` rows are processed at once. It changes which random batches a key gives,
+    but neither their distribution nor the noise.
+    """
+    chex.assert_equal_shape_prefix([features, labels], 1)
+    rows = len(features)
+    features, labels = jnp.asarray(features), jnp.asarray(labels)
+    flat, unravel = ravel_pytree(params)
+    block_size = max(1, _DRAWS_PER_BLOCK // (flat.size + microbatch_size))
+    pack, unpack = _packing(optimizer.init(params), params)
+    sampling_key, noise_key = jax.random.split(key)
+
+    def draw_noise(step: Array) -> Array:
+        noise = jax.random.normal(jax.random.fold_in(noise_key, step), flat.shape, flat.dtype)
+        return noise * (mechanism.noise_multiplier * max_grad_norm)
+
+    def run_microbatch(state: _State, offsets: Array, noise: Array) -> _State:
+        indices, mask, position = advance(state.position, offsets, rows=rows)
+        current = unravel(state.params)
+        clipped = clipped_gradient_sum(
+            model,
+            loss,
+            current,
+            features[indices],
+            labels[indices],
+            mask=mask,
+            max_grad_norm=max_grad_norm,
+        )
+        total = state.total + ravel_pytree(clipped)[0]
+        gradient = unravel((total + noise) / (mechanism.sample_rate * rows))
+        updates, optimizer_state = optimizer.update(gradient, unpack(state.optimizer), current)
+        stepped = _State(
+            state.params + ravel_pytree(updates)[0],
+            pack(optimizer_state),
+            jnp.zeros_like(total),
+            position,
+            state.step + 1,
+        )
+        # Selecting, not branching, lets lanes with different batch sizes go at their own pace.
+        complete = (position == 0) & (state.step < mechanism.steps)
+        return optax.tree.where(complete, stepped, state._replace(total=total, position=position))
+
+    def run_block(carry: tuple[_State, Array]) -> tuple[_State, Array]:
+        start, block = carry
+        offsets = draw_offsets(
+            jax.random.fold_in(sampling_key, block),
+            (block_size, microbatch_size),
+            sample_rate=mechanism.sample_rate,
+            rows=rows,
+        )
+        noise = jax.vmap(draw_noise)(start.step + jnp.arange(block_size))
+        state, _ = jax.lax.scan(
+            lambda s, o: (run_microbatch(s, o, noise[s.step - start.step]), None),
+            start,
+            offsets,
+        )
+        return state, block + 1
+
+    zero = jnp.zeros((), jnp.int32)
+    state = _State(flat, pack(optimizer.init(params)), jnp.zeros_like(flat), zero, zero)
+    state, _ = jax.lax.while_loop(lambda c: c[0].step < mechanism.steps, run_block, (state, zero))
+    return unravel(state.params)
+
+
+def _packing(template: optax.OptState, params: PyTree) -> tuple[Callable, Callable]:
+    """Functions that ravel each part of an optimizer state shaped like `params`, and undo it."""
+
+    def like_params(part: PyTree) -> bool:
+        return jax.tree.structure(part) == jax.tree.structure(params)
+
+    def pack(part: PyTree) -> Array:
+        return ravel_pytree(part)[0] if like_params(part) else part
+
+    def unpack(part: PyTree, packed: Array) -> PyTree:
+        return ravel_pytree(part)[1](packed) if like_params(part) else packed
+
+    return (
+        lambda state: jax.tree.map(pack, state, is_leaf=like_params),
+        lambda state: jax.tree.map(unpack, template, state, is_leaf=like_params),
+    )

@@ -1,0 +1,43 @@
+"""The one description of a noisy release, read by the trainer and by the accountant."""
+
+import math
+
+import jax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from fairpriv_jax.dataset import Scalar, pytree
+from fairpriv_jax.errors import require
+
+
+@pytree
+class Mechanism:
+    """`steps` noisy sums, each over a fresh Poisson sample of the rows.
+
+    One row moves a sum by at most some known norm, and the Gaussian noise has a deviation of
+    `noise_multiplier` times that norm. The defaults describe one release over all rows.
+    """
+
+    noise_multiplier: Scalar
+    sample_rate: Scalar = 1.0
+    steps: int | Array = 1
+
+    @classmethod
+    def from_epochs(
+        cls, *, noise_multiplier: float, rows: int, batch_size: float, epochs: float
+    ) -> "Mechanism":
+        """Samples `batch_size` rows a step on average, and each row `epochs` times or just over."""
+        require(rows >= 1, f"rows must be at least 1, not {rows}.")
+        require(batch_size > 0, f"batch_size must be positive, not {batch_size}.")
+        require(epochs > 0, f"epochs must be positive, not {epochs}.")
+        batch_size = min(batch_size, rows)
+        return cls(noise_multiplier, batch_size / rows, math.ceil(epochs * rows / batch_size))
+
+
+def release_counts(
+    key: PRNGKeyArray, counts: Float[Array, "*cells"], mechanism: Mechanism
+) -> Float[Array, "*cells"]:
+    """Adds the mechanism's noise to a histogram in which each row falls in at most one cell.
+
+    The counts are taken over all rows, so the mechanism's `sample_rate` must be 1.
+    """
+    return counts + mechanism.noise_multiplier * jax.random.normal(key, counts.shape)
