@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from fairpriv_jax.chernoff.readout import Estimate, read_out
-from fairpriv_jax.dataset import Progress, silent
+from fairpriv_jax.dataset import Progress, host_generator, silent
 from fairpriv_jax.errors import require
 from fairpriv_jax.ratio import Pair, RatioEstimator, TimeScore
 from fairpriv_jax.sweep import stack, sweep
@@ -57,13 +57,12 @@ def noise_curves(
         require(0 <= variance < np.inf, f"A noise variance must be 0 or more, not {variance}.")
     checked = [_checked(*sample) for sample in samples]
     capacity = max(len(x0) + len(x1) for x0, x1 in checked)
-    shuffle_key, fit_key = jax.random.split(key)
-    shuffler = np.random.default_rng(np.asarray(jax.random.key_data(shuffle_key)))
+    shuffler = host_generator(key)
     pairs = stack([_packed(shuffler, x0, x1, capacity) for x0, x1 in checked])
     grid = np.meshgrid(np.arange(len(samples)), np.float32(noise_variances), indexing="ij")
     estimates = sweep(
         _lane,
-        fit_key,
+        jax.random.key(shuffler.integers(2**31)),  # the default kind of key compiles fastest
         tuple(axis.ravel() for axis in grid),
         jax.device_put(pairs),
         estimator,

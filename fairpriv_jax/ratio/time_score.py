@@ -14,13 +14,12 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from fairpriv_jax.dataset import Scalar, pytree
+from fairpriv_jax.dataset import STATIC, Scalar, pytree
 from fairpriv_jax.networks import MLP
 from fairpriv_jax.ratio.gaussian import TwoGaussians, fit_gaussians
 from fairpriv_jax.ratio.protocol import Pair
 from fairpriv_jax.ratio.warp import Warp, fit_warp
 
-_STATIC = {"static": True}
 _WARP_ROWS = 1024
 _EDGE = 0.005  # the regression target is infinite at t = 0 and t = 1
 
@@ -38,10 +37,10 @@ class TimeScore:
 
     learning_rate: Scalar = 6e-3
     bridge_variance: Scalar = 0.5
-    steps: int = field(default=1000, metadata=_STATIC)
-    batch_size: int = field(default=256, metadata=_STATIC)
-    hidden: tuple[int, ...] = field(default=(64, 64, 64), metadata=_STATIC)
-    solver_steps: int = field(default=8, metadata=_STATIC)
+    steps: int = field(default=1000, metadata=STATIC)
+    batch_size: int = field(default=256, metadata=STATIC)
+    hidden: tuple[int, ...] = field(default=(64, 64, 64), metadata=STATIC)
+    solver_steps: int = field(default=8, metadata=STATIC)
 
     def fit(self, key: PRNGKeyArray, pair: Pair) -> FittedTimeScore:
         warp_key, noise_key, init_key, train_key = jax.random.split(key, 4)

@@ -1,0 +1,172 @@
+"""Multi-objective search: ask and tell over an immutable state, and `minimize` on top."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+from numpy.typing import ArrayLike
+from scipy.stats import qmc
+
+from fairpriv_jax.dataset import Progress, host_generator, silent
+from fairpriv_jax.errors import require
+from fairpriv_jax.pareto.front import is_non_dominated
+from fairpriv_jax.pareto.propose import rank_candidates
+from fairpriv_jax.pareto.space import Dimension, Space, from_unit, to_unit, unit_grid
+from fairpriv_jax.pareto.surrogate import Known, Surrogate, fit_surrogate
+
+Strategy = Literal["ehvi", "random", "grid"]
+
+_LEAST_CAPACITY = 64
+_RANDOM_CANDIDATES = 1024
+_SAME = 1e-6  # in the unit cube
+
+
+@dataclass(frozen=True)
+class Search:
+    """A search so far. `inputs` and `outcomes` hold the finished trials, in order."""
+
+    space: Space
+    reference: np.ndarray
+    known: Known | None
+    strategy: Strategy
+    design: np.ndarray  # inputs fixed in advance, which are asked first
+    inputs: np.ndarray
+    outcomes: np.ndarray
+    pending: np.ndarray
+
+    @property
+    def on_front(self) -> np.ndarray:
+        return is_non_dominated(self.outcomes)
+
+
+def start(
+    key: PRNGKeyArray,
+    bounds: ArrayLike | Space,
+    *,
+    reference: ArrayLike,
+    evaluations: int,
+    strategy: Strategy = "ehvi",
+    known: Known | None = None,
+) -> Search:
+    """Plans a search. `bounds` has a (low, high) pair or a `Dimension` for each input.
+
+    Every objective is minimised, and only outcomes below `reference` add hypervolume. Objectives
+    that `known` gives exactly must come last.
+    """
+    space = tuple(b if isinstance(b, Dimension) else _dimension(b) for b in bounds)  # type: ignore[union-attr]
+    limit = np.asarray(reference, np.float64)
+    require(len(space) > 0, "bounds is empty; give a (low, high) pair for each input.")
+    require(
+        limit.ndim == 1 and 2 <= len(limit) <= 4 and np.isfinite(limit).all(),
+        f"reference must hold two to four finite numbers, not {limit.tolist()}.",
+    )
+    require(evaluations >= 1, f"evaluations must be at least 1, not {evaluations}.")
+    require(strategy in get_args(Strategy), f"strategy {strategy!r} is not ehvi, random or grid.")
+    generator, d = host_generator(key), len(space)
+    design = np.empty((0, d))
+    if strategy == "grid":
+        design = generator.permutation(unit_grid(space, evaluations))
+    elif strategy == "ehvi":
+        count = min(2 * (d + 1), max(evaluations // 2, 1))
+        design = qmc.Sobol(d, seed=generator).random_base2(count.bit_length())[:count]
+    none = np.empty((0, d))
+    outcomes = np.empty((0, len(limit)))
+    return Search(space, limit, known, strategy, from_unit(space, design), none, outcomes, none)
+
+
+def ask(key: PRNGKeyArray, search: Search, count: int = 1) -> tuple[Search, np.ndarray]:
+    """Proposes `count` new and distinct inputs, or fewer once the space is used up."""
+    generator, space = host_generator(key), search.space
+    pending, surrogate = search.pending, None
+    with jax.enable_x64():
+        for _ in range(count):
+            taken = to_unit(space, np.vstack([search.inputs, pending]))
+            choice = _first_new(space, search.design, taken)
+            if choice is None and search.strategy == "ehvi" and len(search.inputs) > 0:
+                surrogate = surrogate or _fitted(search, pending, len(search.pending) + count)
+                ranked = rank_candidates(generator, surrogate, search.reference)
+                choice = _first_new(space, ranked, taken)
+            if choice is None and search.strategy != "grid":
+                drawn = generator.random((_RANDOM_CANDIDATES, len(space)))
+                choice = _first_new(space, from_unit(space, drawn), taken)
+            if choice is None:
+                break
+            pending = np.vstack([pending, choice])
+            if surrogate is not None:
+                surrogate = surrogate.believing(to_unit(space, pending)[-1])
+    return replace(search, pending=pending), pending[len(search.pending) :].copy()
+
+
+def tell(search: Search, inputs: ArrayLike, outcomes: ArrayLike) -> Search:
+    """Records finished trials. An outcome that is NaN or infinite marks a failed one."""
+    inputs, outcomes = np.asarray(inputs, np.float64), np.asarray(outcomes, np.float64)
+    expected = (len(inputs), len(search.reference))
+    require(outcomes.shape == expected, f"Expected outcomes of shape {expected}, not {outcomes.shape}.")
+    finished = (search.pending[:, None] == inputs).all(2).any(1)
+    return replace(
+        search,
+        inputs=np.vstack([search.inputs, inputs]),
+        outcomes=np.vstack([search.outcomes, outcomes]),
+        pending=search.pending[~finished],
+    )
+
+
+def minimize(
+    key: PRNGKeyArray,
+    objective: Callable[[np.ndarray], ArrayLike],
+    bounds: ArrayLike | Space,
+    *,
+    reference: ArrayLike,
+    evaluations: int,
+    batch_size: int = 1,
+    strategy: Strategy = "ehvi",
+    known: Known | None = None,
+    progress: Progress = silent,
+) -> Search:
+    """Maps the front of `objective`, any Python function from (n, d) inputs to (n, m) outcomes."""
+    require(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}.")
+    start_key, ask_key = jax.random.split(key)
+    search = start(
+        start_key, bounds, reference=reference, evaluations=evaluations, strategy=strategy, known=known
+    )
+    progress(0, evaluations)
+    while (done := len(search.inputs)) < evaluations:
+        count = min(batch_size, evaluations - done)
+        search, inputs = ask(jax.random.fold_in(ask_key, done), search, count)
+        if len(inputs) == 0:
+            break
+        search = tell(search, inputs, objective(inputs.copy()))
+        progress(len(search.inputs), evaluations)
+    return search
+
+
+def _dimension(pair: object) -> Dimension:
+    ends = np.asarray(pair, np.float64)
+    require(ends.shape == (2,), f"Each row of bounds must be (low, high), not {ends.tolist()}.")
+    return Dimension(*ends.tolist())
+
+
+def _first_new(space: Space, candidates: np.ndarray, taken: np.ndarray) -> np.ndarray | None:
+    for candidate, unit in zip(candidates, to_unit(space, candidates), strict=True):
+        if (np.abs(taken - unit) > _SAME).any(1).all():
+            return candidate
+    return None
+
+
+def _fitted(search: Search, pending: np.ndarray, room: int) -> Surrogate:
+    # A failed trial counts as the worst seen, so that the search leaves its region.
+    finite = np.isfinite(search.outcomes)
+    worst = np.max(search.outcomes, 0, where=finite, initial=-np.inf)
+    surrogate = fit_surrogate(
+        search.space,
+        to_unit(search.space, search.inputs),
+        np.where(finite, search.outcomes, np.maximum(worst, search.reference)),
+        known=search.known,
+        capacity=max(_LEAST_CAPACITY, 2 ** (len(search.inputs) + room - 1).bit_length()),
+    )
+    for unit in to_unit(search.space, pending):
+        surrogate = surrogate.believing(unit)
+    return surrogate
