@@ -7,9 +7,10 @@ from fairpriv_jax.privacy.accounting import (
     get_epsilon,
 )
 from fairpriv_jax.privacy.clipping import clipped_gradient_sum
+from fairpriv_jax.privacy.counts import release_counts, visibility_threshold
 from fairpriv_jax.privacy.dpsgd import dp_sgd, logistic_loss, microbatch_size_for
 from fairpriv_jax.privacy.keys import secret_key
-from fairpriv_jax.privacy.mechanism import Mechanism, release_counts
+from fairpriv_jax.privacy.mechanism import Mechanism
 
 __all__ = [
     "Mechanism",
@@ -23,4 +24,5 @@ __all__ = [
     "microbatch_size_for",
     "release_counts",
     "secret_key",
+    "visibility_threshold",
 ]

@@ -2,8 +2,7 @@
 
 import math
 
-import jax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array
 
 from fairpriv_jax.dataset import Scalar, pytree
 from fairpriv_jax.errors import require
@@ -31,13 +30,3 @@ class Mechanism:
         require(epochs > 0, f"epochs must be positive, not {epochs}.")
         batch_size = min(batch_size, rows)
         return cls(noise_multiplier, batch_size / rows, math.ceil(epochs * rows / batch_size))
-
-
-def release_counts(
-    key: PRNGKeyArray, counts: Float[Array, "*cells"], mechanism: Mechanism
-) -> Float[Array, "*cells"]:
-    """Adds the mechanism's noise to a histogram in which each row falls in at most one cell.
-
-    The counts are taken over all rows, so the mechanism's `sample_rate` must be 1.
-    """
-    return counts + mechanism.noise_multiplier * jax.random.normal(key, counts.shape)

@@ -1,0 +1,55 @@
+"""What a user says about a table, in options or in a TOML file."""
+
+import math
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairpriv_jax.data.cells import listed, spelled
+from fairpriv_jax.errors import InputError, require
+from fairpriv_jax.pipeline import Categorical, Column, Numeric, even_knots
+
+_ROLES = ("label", "positive", "group")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Everything here is taken as public. Without `columns`, all other columns are features."""
+
+    label: str | None = None
+    positive: object = None
+    group: str | None = None
+    columns: tuple[Column, ...] | None = None
+
+
+def read_schema(path: Path) -> Schema:
+    require(path.is_file(), f"There is no schema file at {path}.")
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not valid UTF-8 TOML: {error}.") from error
+    unknown = content.keys() - {*_ROLES, "columns"}
+    require(not unknown, f"{path} has {listed(unknown)}; use label, positive, group and columns.")
+    entries = content.get("columns")
+    require(isinstance(entries, dict | None), f"In {path}, columns must be a [columns] table.")
+    label, positive, group = (str(content[role]) if role in content else None for role in _ROLES)
+    columns = None if entries is None else tuple(_column(*entry) for entry in entries.items())
+    return Schema(label, positive, group, columns)
+
+
+def _column(name: str, entry: object) -> Column:
+    match entry:
+        case "numeric":
+            return Numeric(name)
+        case "categorical":
+            return Categorical(name)
+        case list():
+            return Categorical(name, tuple(dict.fromkeys(map(spelled, entry))))
+        case {"min": int() | float() as low, "max": int() | float() as high} if (
+            -math.inf < low < high < math.inf
+        ):
+            return Numeric(name, even_knots(low, high))
+    raise InputError(
+        f'In the schema, column {name!r} must be "numeric", "categorical", a list of categories, '
+        "or { min = …, max = … } with min below max."
+    )

@@ -1,0 +1,47 @@
+"""From raw rows to a private and fair model: survey, encode, train, threshold."""
+
+from fairpriv_jax.pipeline.encode import as_dataset, encode, even_knots
+from fairpriv_jax.pipeline.fit import Classifier, Structure, fit_classifier, run_trial
+from fairpriv_jax.pipeline.model import Model, train_model
+from fairpriv_jax.pipeline.plan import (
+    Plan,
+    Settings,
+    SurveyCost,
+    check_budget,
+    default_delta,
+    default_settings,
+    make_plan,
+    survey_cost,
+)
+from fairpriv_jax.pipeline.rows import Categorical, Coded, Column, Layout, Numeric, Rows, Values
+from fairpriv_jax.pipeline.statement import Statement
+from fairpriv_jax.pipeline.survey import survey
+
+__all__ = [
+    "Categorical",
+    "Classifier",
+    "Coded",
+    "Column",
+    "Layout",
+    "Model",
+    "Numeric",
+    "Plan",
+    "Rows",
+    "Settings",
+    "Statement",
+    "Structure",
+    "SurveyCost",
+    "Values",
+    "as_dataset",
+    "check_budget",
+    "default_delta",
+    "default_settings",
+    "encode",
+    "even_knots",
+    "fit_classifier",
+    "make_plan",
+    "run_trial",
+    "survey",
+    "survey_cost",
+    "train_model",
+]

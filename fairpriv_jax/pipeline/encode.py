@@ -1,0 +1,50 @@
+"""Turns raw values into features. Each row's features depend on that row alone."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+
+from fairpriv_jax.dataset import Dataset
+from fairpriv_jax.pipeline.rows import Coded, Column, Numeric, Rows, Values
+
+_EVEN_KNOTS = 13
+
+
+def even_knots(low: float, high: float) -> tuple[float, ...]:
+    """Knots for a column of which only the bounds are known."""
+    return tuple(np.linspace(low, high, _EVEN_KNOTS).tolist())
+
+
+def width(column: Column) -> int:
+    """A number has a feature for each knot, its trend and "missing"; a name one each and "other"."""
+    if isinstance(column, Numeric):
+        return len(column.knots or ()) + 2
+    return len(column.categories or ()) + 1
+
+
+def encode(columns: Sequence[Column], values: Values) -> np.ndarray:
+    """The (rows, features) matrix. Each column adds at most 2 to a row's squared norm."""
+    first = next(iter(values.values()))
+    rows = np.arange(len(first.codes if isinstance(first, Coded) else first))
+    features = np.zeros((len(rows), sum(map(width, columns))), np.float32)
+    start = 0
+    for column in columns:
+        block, value = features[:, start : start + width(column)], values[column.name]
+        start += block.shape[1]
+        if isinstance(value, Coded):
+            block[rows, value.recoded(column.categories or ())] = 1  # type: ignore[union-attr]
+            continue
+        knots, present = column.knots or (), ~np.isnan(value)  # type: ignore[union-attr]
+        if len(knots) >= 2:
+            place = np.interp(np.nan_to_num(value), knots, np.arange(len(knots)))
+            below = np.minimum(place.astype(int), len(knots) - 2)
+            block[rows, below] = (below + 1 - place) * present
+            block[rows, below + 1] = (place - below) * present
+            block[:, -2] = (2 * place / (len(knots) - 1) - 1) * present
+        block[:, -1] = ~present
+    return features
+
+
+def as_dataset(columns: Sequence[Column], rows: Rows) -> Dataset:
+    return Dataset(*map(jnp.asarray, (encode(columns, rows.values), rows.labels, rows.groups)))

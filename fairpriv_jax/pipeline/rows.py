@@ -1,0 +1,72 @@
+"""Raw rows as arrays, and the public facts about their table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+LabelValue = str | int | float | bool
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """A column of numbers, encoded as piecewise linear between `knots` and flat beyond them."""
+
+    name: str
+    knots: tuple[float, ...] | None = None  # None until they are estimated
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """A column of names. A missing value and an unlisted one share a feature."""
+
+    name: str
+    categories: tuple[str, ...] | None = None  # None until they are estimated
+
+
+Column = Numeric | Categorical
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is taken as public about a table."""
+
+    label: str
+    label_values: tuple[LabelValue, LabelValue]  # negative, then positive
+    group: str
+    group_names: tuple[str, ...]
+    columns: tuple[Column, ...]
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A categorical column's values: indices into the sorted `names`, and −1 where missing."""
+
+    codes: np.ndarray
+    names: tuple[str, ...]
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Coded":
+        return Coded(self.codes[rows], self.names)
+
+    def recoded(self, names: tuple[str, ...]) -> np.ndarray:
+        """Indices into `names`, and −1 for any other value."""
+        places = {name: place for place, name in enumerate(names)}
+        return np.array([places.get(name, -1) for name in self.names] + [-1])[self.codes]
+
+
+Values = Mapping[str, np.ndarray | Coded]
+"""Each feature column's values by name. Numbers are float64, and NaN where missing."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    values: Values
+    labels: np.ndarray
+    groups: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
+        values = {name: column[rows] for name, column in self.values.items()}
+        return Rows(values, self.labels[rows], self.groups[rows])
