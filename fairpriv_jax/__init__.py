@@ -1,0 +1,47 @@
+"""Diagnose, map and train private and fair classifiers.
+
+Names load on first use, so that the command line starts without importing JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fairpriv_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from fairpriv_jax import chernoff, fairness, pareto, privacy, ratio
+    from fairpriv_jax.chernoff import chernoff_information
+    from fairpriv_jax.workflows import diagnose, predict, search, study, train
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "chernoff",
+    "chernoff_information",
+    "diagnose",
+    "fairness",
+    "pareto",
+    "predict",
+    "privacy",
+    "ratio",
+    "search",
+    "study",
+    "train",
+]
+
+_HOMES = {
+    "chernoff_information": "chernoff",
+    **dict.fromkeys(["diagnose", "predict", "search", "study", "train"], "workflows"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -57,12 +57,13 @@ def noise_curves(
         require(0 <= variance < np.inf, f"A noise variance must be 0 or more, not {variance}.")
     checked = [_checked(*sample) for sample in samples]
     capacity = max(len(x0) + len(x1) for x0, x1 in checked)
-    shuffler = host_generator(key)
+    shuffle_key, fit_key = jax.random.split(key)
+    shuffler = host_generator(shuffle_key)
     pairs = stack([_packed(shuffler, x0, x1, capacity) for x0, x1 in checked])
     grid = np.meshgrid(np.arange(len(samples)), np.float32(noise_variances), indexing="ij")
     estimates = sweep(
         _lane,
-        jax.random.key(shuffler.integers(2**31)),  # the default kind of key compiles fastest
+        fit_key,
         tuple(axis.ravel() for axis in grid),
         jax.device_put(pairs),
         estimator,

@@ -1,5 +1,5 @@
 """The edge for tables: files and DataFrames in, checked arrays out."""
 
-from fairpriv_jax.data.table import Source, Table, load
+from fairpriv_jax.data.table import Roles, Source, Table, load
 
-__all__ = ["Source", "Table", "load"]
+__all__ = ["Roles", "Source", "Table", "load"]

@@ -27,7 +27,12 @@ def read_frame(path: Path) -> pd.DataFrame:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             # The header is read as a row, since pandas would rename a repeated name.
             cells = pd.read_csv(
-                path, sep=delimiter, header=None, dtype=object, na_filter=False, skipinitialspace=True
+                path,
+                sep=delimiter,
+                header=None,
+                dtype=object,
+                na_filter=False,
+                skipinitialspace=True,
             )
     except InputError:
         raise
@@ -38,7 +43,9 @@ def read_frame(path: Path) -> pd.DataFrame:
         raise InputError(
             f"Cannot read {path} as a table whose first line names the columns: {detail}"
         ) from error
-    return cells[1:].set_axis([name.strip() for name in cells.iloc[0]], axis=1)
+    return (
+        cells[1:].reset_index(drop=True).set_axis([name.strip() for name in cells.iloc[0]], axis=1)
+    )
 
 
 def to_csv(frame: pd.DataFrame) -> str:

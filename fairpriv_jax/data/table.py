@@ -2,11 +2,19 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 
-from fairpriv_jax.data.cells import as_names, as_numbers, find_column, listed, looks_numeric, spelled
+from fairpriv_jax.data.cells import (
+    as_names,
+    as_numbers,
+    find_column,
+    listed,
+    looks_numeric,
+    spelled,
+)
 from fairpriv_jax.data.files import read_frame
 from fairpriv_jax.data.schema import Schema, read_schema
 from fairpriv_jax.errors import require
@@ -20,6 +28,15 @@ _FOLDER = Path(__file__).with_name("builtin")
 _FEWEST_ROWS = 100
 _MOST_GROUPS = 32
 _MOST_COLUMNS = 2000
+
+
+class Roles(TypedDict, total=False):
+    """The keywords of `load`, which each workflow passes on."""
+
+    label: str | None
+    positive: object
+    group: str | None
+    schema: str | Path | None
 
 
 @dataclass(frozen=True)
@@ -50,7 +67,8 @@ def load(
     require(not absent, f"Say what to predict and for whom: give {' '.join(absent)}, or --schema.")
     frame = without_blank_rows(whole)
     require(
-        len(frame) >= _FEWEST_ROWS, f"The table has {len(frame)} rows; at least {_FEWEST_ROWS} are needed."
+        len(frame) >= _FEWEST_ROWS,
+        f"The table has {len(frame)} rows; at least {_FEWEST_ROWS} are needed.",
     )
     layout = _layout(frame, given)
     name = "a DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
@@ -124,7 +142,9 @@ def _layout(frame: pd.DataFrame, schema: Schema) -> Layout:
     positive = labels.names.index(spelled(schema.positive))
     values = labels.names[1 - positive], labels.names[positive]
     if pd.api.types.is_numeric_dtype(label):
-        values = tuple(label.iloc[(labels.codes == i).argmax()].item() for i in (1 - positive, positive))  # type: ignore[assignment]
+        values = tuple(
+            label.iloc[(labels.codes == i).argmax()].item() for i in (1 - positive, positive)
+        )  # type: ignore[assignment]
 
     roles = label.name, group.name
     if schema.columns is None:
@@ -143,7 +163,9 @@ def _inferred(column: pd.Series) -> Column:
 def _complete(column: pd.Series) -> Coded:
     coded = as_names(column)
     missing = int((coded.codes < 0).sum())
-    require(missing == 0, f"Column {column.name!r} is empty in {missing} rows; fill or remove them.")
+    require(
+        missing == 0, f"Column {column.name!r} is empty in {missing} rows; fill or remove them."
+    )
     return coded
 
 

@@ -38,4 +38,6 @@ def _log_expected_shortfall(z: Array) -> Array:
     """log E[max(z − Z, 0)] for a standard normal Z."""
     near, far = jnp.maximum(z, _FAR), jnp.minimum(z, _FAR)
     series = jnp.log((1 - 3 / far**2 + 15 / far**4) / far**2)
-    return jnp.where(z > _FAR, jnp.log(norm.pdf(near) + near * ndtr(near)), norm.logpdf(far) + series)
+    return jnp.where(
+        z > _FAR, jnp.log(norm.pdf(near) + near * ndtr(near)), norm.logpdf(far) + series
+    )

@@ -39,7 +39,9 @@ class Posterior:
     def predict(self, x: Float[Array, "n d"]) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
         """Mean and deviation of the noise-free function."""
         seen = self.observations
-        whitened = (_kernel(self.hyperparameters, x, seen.inputs) * seen.mask) @ self.inverse_factor.T
+        whitened = (
+            _kernel(self.hyperparameters, x, seen.inputs) * seen.mask
+        ) @ self.inverse_factor.T
         variance = self.hyperparameters["variance"] - jnp.sum(whitened**2, axis=1)
         return whitened @ self.whitened_targets, jnp.sqrt(jnp.maximum(variance, 1e-12))
 

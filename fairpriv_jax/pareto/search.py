@@ -104,7 +104,9 @@ def tell(search: Search, inputs: ArrayLike, outcomes: ArrayLike) -> Search:
     """Records finished trials. An outcome that is NaN or infinite marks a failed one."""
     inputs, outcomes = np.asarray(inputs, np.float64), np.asarray(outcomes, np.float64)
     expected = (len(inputs), len(search.reference))
-    require(outcomes.shape == expected, f"Expected outcomes of shape {expected}, not {outcomes.shape}.")
+    require(
+        outcomes.shape == expected, f"Expected outcomes of shape {expected}, not {outcomes.shape}."
+    )
     finished = (search.pending[:, None] == inputs).all(2).any(1)
     return replace(
         search,
@@ -130,7 +132,12 @@ def minimize(
     require(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}.")
     start_key, ask_key = jax.random.split(key)
     search = start(
-        start_key, bounds, reference=reference, evaluations=evaluations, strategy=strategy, known=known
+        start_key,
+        bounds,
+        reference=reference,
+        evaluations=evaluations,
+        strategy=strategy,
+        known=known,
     )
     progress(0, evaluations)
     while (done := len(search.inputs)) < evaluations:

@@ -28,7 +28,9 @@ class Surrogate:
     known: Known | None = field(metadata=STATIC)
 
     @jax.jit
-    def predict(self, units: Float[Array, "n d"]) -> tuple[Float[Array, "n m"], Float[Array, "n m"]]:
+    def predict(
+        self, units: Float[Array, "n d"]
+    ) -> tuple[Float[Array, "n m"], Float[Array, "n m"]]:
         """Means and deviations of all objectives, in their own units."""
         mean, deviation = jax.vmap(lambda p: p.predict(units), out_axes=1)(self.posteriors)
         modelled = mean.shape[1]

@@ -4,12 +4,12 @@ from fairpriv_jax.pipeline.encode import as_dataset, encode, even_knots
 from fairpriv_jax.pipeline.fit import Classifier, Structure, fit_classifier, run_trial
 from fairpriv_jax.pipeline.model import Model, train_model
 from fairpriv_jax.pipeline.plan import (
+    Budget,
     Plan,
     Settings,
     SurveyCost,
-    check_budget,
-    default_delta,
     default_settings,
+    make_budget,
     make_plan,
     survey_cost,
 )
@@ -18,6 +18,7 @@ from fairpriv_jax.pipeline.statement import Statement
 from fairpriv_jax.pipeline.survey import survey
 
 __all__ = [
+    "Budget",
     "Categorical",
     "Classifier",
     "Coded",
@@ -33,12 +34,11 @@ __all__ = [
     "SurveyCost",
     "Values",
     "as_dataset",
-    "check_budget",
-    "default_delta",
     "default_settings",
     "encode",
     "even_knots",
     "fit_classifier",
+    "make_budget",
     "make_plan",
     "run_trial",
     "survey",

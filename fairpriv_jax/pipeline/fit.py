@@ -45,7 +45,9 @@ class Classifier:
 
 
 @jax.jit
-def fit_classifier(key: PRNGKeyArray, plan: Plan, structure: Structure, rows: Dataset) -> Classifier:
+def fit_classifier(
+    key: PRNGKeyArray, plan: Plan, structure: Structure, rows: Dataset
+) -> Classifier:
     """Guarantee: `rows` are read only through `plan.training` and `plan.thresholds`."""
     init_key, training_key, histogram_key = jax.random.split(key, 3)
     network = structure.network
@@ -76,7 +78,11 @@ def fit_classifier(key: PRNGKeyArray, plan: Plan, structure: Structure, rows: Da
 
 
 def run_trial(
-    key: PRNGKeyArray, plan: Plan, structure: Structure, rows: Dataset, held_out: tuple[Dataset, ...]
+    key: PRNGKeyArray,
+    plan: Plan,
+    structure: Structure,
+    rows: Dataset,
+    held_out: tuple[Dataset, ...],
 ) -> tuple[Float[Array, "groups 2 2"], ...]:
     """Trains on `rows`, and counts the decisions on each held-out set."""
     classifier = fit_classifier(key, plan, structure, rows)

@@ -12,7 +12,7 @@ from fairpriv_jax.errors import InputError, require
 from fairpriv_jax.fairness import Thresholds
 from fairpriv_jax.pipeline.encode import as_dataset, encode, width
 from fairpriv_jax.pipeline.fit import Classifier, Structure, fit_classifier
-from fairpriv_jax.pipeline.plan import Settings, check_budget, make_plan, survey_cost
+from fairpriv_jax.pipeline.plan import Settings, make_plan, survey_cost
 from fairpriv_jax.pipeline.rows import Categorical, Column, Layout, Numeric, Rows, Values
 from fairpriv_jax.pipeline.statement import Entry, Statement, make_statement
 from fairpriv_jax.pipeline.survey import survey
@@ -72,7 +72,6 @@ def train_model(
     key: PRNGKeyArray, layout: Layout, rows: Rows, settings: Settings, *, delta: float, seeded: bool
 ) -> Model:
     """Guarantee: with a secret `key`, the whole model is (`settings.epsilon`, `delta`)-private."""
-    check_budget(epsilon=settings.epsilon, delta=delta, rows=len(rows))
     cost = survey_cost(layout.columns, epsilon=settings.epsilon, delta=delta)
     plan, epsilon = make_plan(
         settings, survey=cost, delta=delta, rows=len(rows), columns=len(layout.columns)
@@ -111,7 +110,9 @@ def _parsed(content: dict[str, Any]) -> Model:
     )
     stages = tuple(Entry(**entry) for entry in statement["stages"])
     terms = tuple(statement["terms"])
-    return Model(layout, classifier, Statement(statement["epsilon"], statement["delta"], terms, stages))
+    return Model(
+        layout, classifier, Statement(statement["epsilon"], statement["delta"], terms, stages)
+    )
 
 
 def _parsed_column(entry: dict[str, Any]) -> Column:

@@ -14,19 +14,27 @@ from fairpriv_jax.privacy import Mechanism, calibrate, gaussian_noise_multiplier
 _SURVEY_SHARE = 0.15
 _THRESHOLD_SHARE = 0.15
 _NAMING_SHARE = 0.2  # of δ, for naming categories that no schema lists
-_MOST_EPSILON = 100.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The limits that a user asks for."""
+
+    epsilon: float
+    delta: float
+    max_gap: float
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What a user or a search chooses."""
+    """What a search chooses."""
 
     epsilon: float
     max_gap: float
     batch_size: int
     epochs: float
     learning_rate: float
-    max_grad_norm: float  # as a share of √(columns + 1), about the largest that a gradient gets
+    clip_share: float  # the clip norm over √(columns + 1), about the largest that a gradient gets
 
 
 @dataclass(frozen=True)
@@ -46,28 +54,30 @@ class Plan:
     max_gap: Scalar
 
 
-def default_delta(rows: int) -> float:
-    """1e-5, or a smaller power of ten where that is not well under 1/rows."""
-    return 10.0 ** -max(5, math.ceil(math.log10(2 * rows)))
-
-
-def check_budget(*, epsilon: float, delta: float, rows: int) -> None:
-    require(
-        1e-3 <= epsilon <= _MOST_EPSILON,
-        f"epsilon must be from 0.001 to {_MOST_EPSILON:g}, not {epsilon:g}.",
-    )
+def make_budget(*, epsilon: float, delta: float | None, max_gap: float, rows: int) -> Budget:
+    """Checks the limits. δ defaults to 1e-5, or a smaller power of ten that is well under 1/rows."""
+    if delta is None:
+        delta = 10.0 ** -max(5, math.ceil(math.log10(2 * rows)))
+    require(0.01 <= epsilon <= 100, f"epsilon must be from 0.01 to 100, not {epsilon:g}.")
     require(
         1e-9 <= delta < 1 / rows,
         f"delta must be from 1e-9 to below 1/rows, which is {1 / rows:.2g}, not {delta:g}.",
     )
+    require(0 <= max_gap <= 1, f"max_gap must be from 0 to 1, not {max_gap:g}.")
+    return Budget(epsilon, delta, max_gap)
 
 
-def default_settings(*, epsilon: float, delta: float, max_gap: float, rows: int) -> Settings:
+def default_settings(budget: Budget, *, rows: int) -> Settings:
     """Settings that follow from the budget and the row count, with no look at the rows."""
-    signal = rows / gaussian_noise_multiplier(epsilon=epsilon, delta=delta)
-    batch_size = max(rows // 8, 1)
-    epochs = min(max(signal / 200, 10.0), 40.0)
-    return Settings(epsilon, max_gap, batch_size, epochs, learning_rate=0.07, max_grad_norm=0.5)
+    signal = rows / gaussian_noise_multiplier(epsilon=budget.epsilon, delta=budget.delta)
+    return Settings(
+        budget.epsilon,
+        budget.max_gap,
+        batch_size=max(rows // 8, 1),
+        epochs=min(max(signal / 200, 10.0), 40.0),
+        learning_rate=0.07,
+        clip_share=0.5,
+    )
 
 
 def survey_cost(columns: Sequence[Column], *, epsilon: float, delta: float) -> SurveyCost:
@@ -82,7 +92,6 @@ def make_plan(
     settings: Settings, *, survey: SurveyCost, delta: float, rows: int, columns: int
 ) -> tuple[Plan, float]:
     """Sets DP-SGD's noise so that all stages together meet the budget. Also returns their ε."""
-    require(0 <= settings.max_gap <= 1, f"max_gap must be from 0 to 1, not {settings.max_gap:g}.")
     noise = gaussian_noise_multiplier(epsilon=settings.epsilon, delta=delta)
     thresholds = Mechanism(noise / math.sqrt(_THRESHOLD_SHARE))
 
@@ -101,8 +110,12 @@ def make_plan(
         target_delta=delta - survey.delta,
         start=math.hypot(0.6, 1.1 * noise * shape.sample_rate * math.sqrt(shape.steps)),
     )
-    max_grad_norm = settings.max_grad_norm * math.sqrt(columns + 1)
+    max_grad_norm = settings.clip_share * math.sqrt(columns + 1)
     plan = Plan(
-        training(noise_multiplier), thresholds, max_grad_norm, settings.learning_rate, settings.max_gap
+        training(noise_multiplier),
+        thresholds,
+        max_grad_norm,
+        settings.learning_rate,
+        settings.max_gap,
     )
     return plan, epsilon

@@ -32,7 +32,7 @@ def make_statement(
         "The noise came from a seed. Anyone who knows or guesses it can remove the noise, so do "
         "not release this model."
         if seeded
-        else "The noise came from 128 bits of the operating system's entropy, which were not kept.",
+        else "The noise came from 64 bits of the operating system's entropy, which were not kept.",
         "The generator is Threefry, which is not certified for cryptography. Noise and sampling "
         "use 32-bit floats, and the noise stops near 5.4 deviations. The accounting assumes "
         "exact Gaussians.",

@@ -49,8 +49,10 @@ class TimeScore:
         d = pair.rows.shape[1]
         params = self._network(d).init(init_key, jnp.zeros(d + 1))
         optimizer = optax.adam(
-            lambda step: self.learning_rate
-            * jnp.minimum((step + 1) / (0.05 * self.steps), 1 - step / self.steps)
+            lambda step: (
+                self.learning_rate
+                * jnp.minimum((step + 1) / (0.05 * self.steps), 1 - step / self.steps)
+            )
         )
 
         def step(carry: tuple, key: PRNGKeyArray) -> tuple[tuple, None]:

@@ -1,0 +1,3 @@
+from fairpriv_jax.cli import main
+
+main()

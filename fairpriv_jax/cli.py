@@ -1,0 +1,215 @@
+"""The `fairpriv` command. JAX loads only once the arguments have parsed."""
+
+import itertools
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal, NoReturn
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+import fairpriv_jax
+from fairpriv_jax.errors import InputError, require
+
+app = typer.Typer(
+    help="Diagnose, map and train private and fair classifiers. Try: fairpriv study adult",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Data = Annotated[str, typer.Argument(help="A CSV or TSV file, or the built-in name adult.")]
+Out = Annotated[
+    Path | None, typer.Option(help="The folder for results. By default, a new one is made here.")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are in --out.")]
+Label = Annotated[str | None, typer.Option(help="The column to predict, with two values.")]
+Positive = Annotated[str | None, typer.Option(help="The label's favourable value.")]
+Group = Annotated[str | None, typer.Option(help="The column of protected groups.")]
+Schema = Annotated[Path | None, typer.Option(help="A TOML file of public facts about the table.")]
+Seed = Annotated[
+    int | None, typer.Option(min=0, help="Repeats a run. Never release a model made with one.")
+]
+Epsilon = Annotated[float, typer.Option(help="The privacy budget ε, for all stages together.")]
+Delta = Annotated[float | None, typer.Option(help="δ. By default 1e-5, or less for a large table.")]
+MaxGap = Annotated[float, typer.Option(help="The limit on the gap between groups' positive rates.")]
+Trials = Annotated[int, typer.Option(help="The number of settings to try.")]
+
+
+@app.command()
+def study(
+    context: typer.Context,
+    data: Data,
+    out: Out = None,
+    label: Label = None,
+    positive: Positive = None,
+    group: Group = None,
+    schema: Schema = None,
+    epsilon: Epsilon = 1.0,
+    delta: Delta = None,
+    max_gap: MaxGap = 0.05,
+    trials: Trials = 64,
+    seed: Seed = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Diagnose, search and train, and write one report."""
+    _run("study", "Study", **context.params)
+
+
+@app.command()
+def diagnose(
+    context: typer.Context,
+    data: Data,
+    out: Out = None,
+    label: Label = None,
+    positive: Positive = None,
+    group: Group = None,
+    schema: Schema = None,
+    features: Annotated[
+        str | None, typer.Option(metavar="A,B", help="By default, the numeric columns.")
+    ] = None,
+    noise_variances: Annotated[
+        str | None, typer.Option(metavar="0.1,0.5", help="By default, eight from 0 to 4.")
+    ] = None,
+    seed: Seed = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Tell whether privacy noise hurts or helps fairness on this data."""
+    lists = {
+        "features": _split("--features", features, str),
+        "noise_variances": _split("--noise-variances", noise_variances, float),
+    }
+    _run("diagnose", "Diagnosis", **context.params | lists)
+
+
+@app.command()
+def search(
+    context: typer.Context,
+    data: Data,
+    out: Out = None,
+    label: Label = None,
+    positive: Positive = None,
+    group: Group = None,
+    schema: Schema = None,
+    trials: Trials = 64,
+    strategy: Annotated[
+        Literal["ehvi", "random", "grid"], typer.Option(help="How settings are chosen.")
+    ] = "ehvi",
+    epsilon: Annotated[float, typer.Option(help="The largest ε to try.")] = 1.0,
+    delta: Delta = None,
+    max_gap: MaxGap = 0.05,
+    seed: Seed = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Map the mixes of privacy, fairness and accuracy that this data can give."""
+    _run("search", "Front", **context.params)
+
+
+@app.command()
+def train(
+    context: typer.Context,
+    data: Data,
+    out: Out = None,
+    label: Label = None,
+    positive: Positive = None,
+    group: Group = None,
+    schema: Schema = None,
+    epsilon: Epsilon = 1.0,
+    delta: Delta = None,
+    max_gap: MaxGap = 0.05,
+    test: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Test rows. By default, a fifth of DATA.")
+    ] = None,
+    seed: Seed = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train one private and fair model."""
+    _run("train", "Training", **context.params)
+
+
+@app.command()
+def predict(
+    folder: Annotated[Path, typer.Argument(help="The folder that train or study wrote.")],
+    rows: Annotated[str, typer.Argument(help="A file of raw rows, with the group column.")],
+    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+) -> None:
+    """Score raw rows with a saved model."""
+    from fairpriv_jax.data.files import to_csv, write_text
+    from fairpriv_jax.workflows.release import model_path
+
+    require(not out.is_dir(), f"--out {out} is a folder; give a file name.")
+    inputs = {Path(rows).resolve(), model_path(folder).resolve()}
+    require(
+        out.resolve() not in inputs, f"--out {out} would replace an input; choose another file."
+    )
+    predictions = fairpriv_jax.predict(folder, rows)
+    write_text(out, to_csv(predictions))
+    _say(f"Wrote {len(predictions):,} predictions to {out}")
+
+
+def main() -> NoReturn:
+    """Runs the command. Any mistake of the user's is one line, with exit code 2."""
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="fairpriv", standalone_mode=False))
+    except typer.TyperException as error:
+        message = error.format_message()
+    except (InputError, OSError) as error:
+        message = str(error)
+    _say(f"Error: {message}", err=True)
+    sys.exit(2)
+
+
+def _run(
+    workflow: str, result_type: str, *, out: str | None, overwrite: bool, **options: Any
+) -> None:
+    from fairpriv_jax import workflows
+
+    fresh = (f"fairpriv-{workflow}" + f"-{n}" * (n > 1) for n in itertools.count(1))
+    folder = Path(out or next(name for name in fresh if not os.path.lexists(name)))
+    getattr(workflows, result_type).check_folder(folder, overwrite=overwrite)
+    given = {name: value for name, value in options.items() if value is not None}
+    with _progress_display() as stages:
+        result = getattr(workflows, workflow)(stages=stages, **given)
+    report = result.save(folder, overwrite=overwrite)
+    for finding in result.findings():
+        _say(finding)
+    for name in result.FILES:
+        if Path(name).parent.name == "release":
+            _say(f"Model: {folder / name}")
+    _say(f"Report (not private): {report.absolute()}")
+
+
+@contextmanager
+def _progress_display() -> Iterator[Callable[[str], Callable[[int, int], None]]]:
+    """Bars on a terminal, and plain lines in a log."""
+    console = Console(stderr=True)
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    bars = Progress(*columns, console=console)
+
+    def stage(name: str) -> Callable[[int, int], None]:
+        if not console.is_terminal:
+            return lambda done, total: _say(f"{name}: {done}/{total}", err=True)
+        bars.start()
+        task = bars.add_task(name, total=None)
+        return lambda done, total: bars.update(task, completed=done, total=total)
+
+    try:
+        yield stage
+    finally:
+        if bars.live.is_started:
+            bars.stop()
+
+
+def _split(option: str, text: str | None, convert: Callable[[str], Any]) -> list | None:
+    try:
+        return None if text is None else [convert(part.strip()) for part in text.split(",")]
+    except ValueError as error:
+        raise InputError(f"{option} takes numbers separated by commas, not {text!r}.") from error
+
+
+def _say(line: str, *, err: bool = False) -> None:
+    """Prints one line. Control characters from a user's file do not reach the terminal."""
+    typer.echo("".join(c if c.isprintable() else " " for c in line), err=err)

@@ -1,0 +1,229 @@
+"""`search`: which mixes of privacy, fairness and accuracy can this data give?"""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Unpack
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import PRNGKeyArray
+
+from fairpriv_jax import fairness, pareto, pipeline
+from fairpriv_jax.data import Roles, Source, Table, load
+from fairpriv_jax.data.files import to_csv
+from fairpriv_jax.errors import require
+from fairpriv_jax.pareto import Dimension
+from fairpriv_jax.report import Figure, Section, figures
+from fairpriv_jax.sweep import stack, sweep
+from fairpriv_jax.workflows.result import Result, Stages, no_stages
+from fairpriv_jax.workflows.splits import hold_out, majority_accuracy, run_keys
+
+TRIALS = 64
+_MOST_TRIALS = 1024  # an exact GP's cost grows with the cube
+_BATCH = 8
+_REFERENCE_GAP = 0.1
+
+
+@dataclass(frozen=True, repr=False)
+class Front(Result):
+    """`trials` has a row for each trial. `baseline` is the majority class's validation accuracy."""
+
+    TITLE = "Search"
+    FILES = ("trials.csv",)
+
+    trials: pd.DataFrame
+    baseline: float
+    hypervolume: float
+    budget: pipeline.Budget
+    strategy: str
+
+    def best(self, *, epsilon: float, max_gap: float) -> pd.Series | None:
+        """The trial within the limits that is most accurate on the validation rows, if any."""
+        trials = self.trials
+        within = trials[(trials.epsilon <= epsilon) & (trials.gap <= max_gap)]
+        within = within.sort_values(["accuracy", "on_front"])
+        return within.iloc[-1] if len(within) else None
+
+    def findings(self) -> list[str]:
+        count = f"Of {len(self.trials)} trials, {self.trials.on_front.sum()} are on the front."
+        limits = f"ε ≤ {self.budget.epsilon:g} and a validation gap ≤ {self.budget.max_gap:g}"
+        trial = self.best(epsilon=self.budget.epsilon, max_gap=self.budget.max_gap)
+        lead = f"The most accurate with {limits} is"
+        if trial is None:
+            trial = self.trials.sort_values("gap").iloc[0]
+            lead = f"None has {limits}. The nearest is"
+        line = (
+            f"{count} {lead} trial {trial.trial}: test accuracy {trial.test_accuracy:.1%}, "
+            f"test gap {trial.test_gap:.3f}, ε {trial.epsilon:.3g}."
+        )
+        if trial.accuracy <= self.baseline:
+            line += " It is no better than always predicting the majority class."
+        return [line]
+
+    def sections(self) -> list[Section]:
+        notes = [
+            f"Each trial ran the whole private pipeline at δ {self.budget.delta:g}, with settings chosen "
+            f"by the {self.strategy} strategy. A trial is on the front when no other is as good in "
+            "accuracy, gap and ε, and better in one. Validation rows decide that; test rows are "
+            "only reported.",
+            f"The front's hypervolume is {self.hypervolume:.5f}, measured from the majority class's "
+            f"accuracy ({self.baseline:.1%}), gap {_reference_gap(self.budget.max_gap):g} and "
+            f"ε {self.budget.epsilon:g}.",
+            "A trial's ε is what that trial alone costs. It does not cover the validation figures, "
+            "or choosing among trials.",
+        ]
+        plots = [
+            Figure(
+                figures.trade_offs(self.trials, self.baseline), "The front, seen from two sides."
+            ),
+            Figure(
+                figures.front_cloud(self.trials), "Drag to turn. Point at a trial for its settings."
+            ),
+        ]
+        front = self.trials[self.trials.on_front].sort_values("accuracy", ascending=False)
+        shown = ["trial", "epsilon", "accuracy", "gap", "test_accuracy", "test_gap", "max_gap"]
+        shown += ["batch_size", "steps", "learning_rate", "noise_multiplier"]
+        return [
+            Section("What can you have?", notes, plots, [("Trials on the front", front[shown])])
+        ]
+
+    def contents(self) -> list[str]:
+        return [to_csv(self.trials)]
+
+
+def search(
+    data: Source,
+    *,
+    trials: int = TRIALS,
+    strategy: pareto.Strategy = "ehvi",
+    epsilon: float = 1.0,
+    delta: float | None = None,
+    max_gap: float = 0.05,
+    seed: int | None = None,
+    stages: Stages = no_stages,
+    **roles: Unpack[Roles],
+) -> Front:
+    """Maps the front of accuracy, gap and ε up to `epsilon`. The result is not private.
+
+    `max_gap` is the limit for which the findings name the best trial.
+    """
+    table = load(data, **roles)
+    keys = run_keys(seed)
+    rows, test = hold_out(keys.test_split, table.rows)
+    budget = pipeline.make_budget(epsilon=epsilon, delta=delta, max_gap=max_gap, rows=len(rows))
+    return run_search(keys.search, table, rows, test, budget, trials, strategy, stages)
+
+
+def check_trials(trials: int) -> None:
+    require(1 <= trials <= _MOST_TRIALS, f"trials must be from 1 to {_MOST_TRIALS}, not {trials}.")
+
+
+def run_search(
+    key: PRNGKeyArray,
+    table: Table,
+    rows: pipeline.Rows,
+    test: pipeline.Rows,
+    budget: pipeline.Budget,
+    trials: int,
+    strategy: pareto.Strategy,
+    stages: Stages,
+) -> Front:
+    check_trials(trials)
+    progress = stages("Searching")
+    split_key, survey_key, search_key, trial_key = jax.random.split(key, 4)
+    rows, validation = hold_out(split_key, rows)
+    # All trials share one survey and each is charged for it, which bounds their ε from below.
+    cost = pipeline.survey_cost(
+        table.layout.columns, epsilon=budget.epsilon / 2, delta=budget.delta
+    )
+    columns = pipeline.survey(
+        survey_key, table.layout.columns, rows.values, mechanism=cost.mechanism, delta=cost.delta
+    )
+    training, *held_out = (pipeline.as_dataset(columns, part) for part in (rows, validation, test))
+    structure = pipeline.Structure(len(table.layout.group_names))
+    reference_gap = _reference_gap(budget.max_gap)
+    domain = {
+        "epsilon": Dimension(
+            budget.epsilon / (4 if cost.mechanism.steps else 25), budget.epsilon, log=True
+        ),
+        "max_gap": Dimension(0.0, reference_gap),
+        "batch_size": Dimension(max(len(rows) // 64, 1), len(rows) // 2, log=True, integer=True),
+        "epochs": Dimension(3, 48, log=True),
+        "learning_rate": Dimension(0.01, 0.5, log=True),
+        "clip_share": Dimension(0.1, 1.0, log=True),
+    }
+    records: list[dict[str, Any]] = []
+
+    def train_batch(inputs: np.ndarray) -> np.ndarray:
+        batch = [pipeline.Settings(**dict(zip(domain, row, strict=True))) for row in inputs]
+        planned = [
+            pipeline.make_plan(
+                s, survey=cost, delta=budget.delta, rows=len(rows), columns=len(columns)
+            )
+            for s in batch
+        ]
+        plans = stack([plan for plan, _ in planned])
+        batch_key = jax.random.fold_in(trial_key, len(records))
+        scored, tested = sweep(
+            pipeline.run_trial, batch_key, plans, structure, training, tuple(held_out)
+        )
+        for lane, (settings, (plan, epsilon)) in enumerate(zip(batch, planned, strict=True)):
+            records.append(
+                _record(len(records), settings, plan, epsilon, scored[lane], tested[lane])
+            )
+        return _outcomes(pd.DataFrame(records[-len(batch) :]))
+
+    baseline = majority_accuracy(rows, validation)
+    reference = np.array([-baseline, reference_gap, budget.epsilon])
+    found = pareto.minimize(
+        search_key,
+        train_batch,
+        tuple(domain.values()),
+        reference=reference,
+        evaluations=trials,
+        batch_size=_BATCH,
+        strategy=strategy,
+        known=_target_epsilon,
+        progress=progress,
+    )
+    frame = pd.DataFrame(records).astype({"batch_size": int})
+    frame.insert(frame.columns.get_loc("test_accuracy"), "on_front", found.on_front)
+    volume = pareto.hypervolume(found.outcomes, reference)
+    return Front(table, frame, baseline, volume, budget, strategy)
+
+
+def _record(
+    trial: int,
+    settings: pipeline.Settings,
+    plan: pipeline.Plan,
+    epsilon: float,
+    validation: Any,
+    test: Any,
+) -> dict[str, Any]:
+    chosen = asdict(settings)
+    return {
+        "trial": trial,
+        "target_epsilon": chosen.pop("epsilon"),
+        **chosen,
+        "max_grad_norm": plan.max_grad_norm,
+        "threshold_noise_multiplier": plan.thresholds.noise_multiplier,
+        **asdict(plan.training),
+        "epsilon": epsilon,
+        "accuracy": float(fairness.accuracy(validation)),
+        "gap": float(fairness.parity_gap(validation)),
+        "test_accuracy": float(fairness.accuracy(test)),
+        "test_gap": float(fairness.parity_gap(test)),
+    }
+
+
+def _outcomes(trials: pd.DataFrame) -> np.ndarray:
+    return np.column_stack([-trials.accuracy, trials.gap, trials.epsilon])
+
+
+def _target_epsilon(inputs: jax.Array) -> jax.Array:
+    """Noise is calibrated to the first input, so ε needs no GP."""
+    return inputs[:, :1]
+
+
+def _reference_gap(max_gap: float) -> float:
+    return min(max(_REFERENCE_GAP, 2 * max_gap), 1.0)

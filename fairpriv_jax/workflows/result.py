@@ -1,0 +1,90 @@
+"""What the results of all workflows share: findings, a report, and files in a folder."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import ClassVar
+
+import jax
+
+import fairpriv_jax
+from fairpriv_jax.data import Table
+from fairpriv_jax.data.files import write_text
+from fairpriv_jax.dataset import Progress, silent
+from fairpriv_jax.errors import require
+from fairpriv_jax.report import Section, render
+
+REPORT = "report.html"
+
+Stages = Callable[[str], Progress]
+"""Called with a stage's name as it starts. Returns the callback for that stage's progress."""
+
+
+def no_stages(name: str) -> Progress:
+    return silent
+
+
+@dataclass(frozen=True, repr=False)
+class Result(ABC):
+    TITLE: ClassVar[str]
+    FILES: ClassVar[tuple[str, ...]]
+
+    table: Table
+
+    @abstractmethod
+    def findings(self) -> list[str]:
+        """The outcome in plain sentences."""
+
+    @abstractmethod
+    def sections(self) -> list[Section]:
+        """This result's part of the report."""
+
+    @abstractmethod
+    def contents(self) -> list[str]:
+        """The text of each of `FILES`."""
+
+    def __repr__(self) -> str:
+        return "\n".join(self.findings())
+
+    def report(self) -> str:
+        """One HTML page that needs no network. It is not private."""
+        layout = self.table.layout
+        blank = self.table.blank_rows
+        libraries = ("jax", "flax", "optax", "diffrax", "numpyro")
+        record = {
+            "Data": f"{self.table.name}: {len(self.table.rows):,} rows"
+            + (f", after leaving out {blank:,} empty ones" if blank else ""),
+            "Label": f"{layout.label}, positive when {layout.label_values[1]}",
+            "Groups": f"{layout.group}: {', '.join(layout.group_names)}",
+            "Features": ", ".join(column.name for column in layout.columns),
+            "Versions": f"fairpriv-jax {fairpriv_jax.__version__}, "
+            + ", ".join(f"{name} {version(name)}" for name in libraries),
+            "Device": jax.devices()[0].device_kind,
+        }
+        return render(f"{self.TITLE}: {self.table.name}", self.findings(), self.sections(), record)
+
+    @classmethod
+    def check_folder(cls, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Refuses a folder that cannot be written, or in which saving would replace a file."""
+        for name in (*cls.FILES, REPORT):
+            path = Path(folder, name)
+            require(
+                not path.exists() or (overwrite and path.is_file()),
+                f"{path} already exists; choose another --out, or pass --overwrite.",
+            )
+            nearest = next(parent for parent in path.absolute().parents if parent.exists())
+            require(
+                nearest.is_dir() and os.access(nearest, os.W_OK),
+                f"{nearest} is not a folder that can be written; choose another --out.",
+            )
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
+        """Writes the result's files and its report. Returns the report's path."""
+        self.check_folder(folder, overwrite=overwrite)
+        for name, text in zip(self.FILES, self.contents(), strict=True):
+            write_text(Path(folder, name), text)
+        write_text(Path(folder, REPORT), self.report())
+        return Path(folder, REPORT)
