@@ -35,22 +35,29 @@ def sweep(
     """
     lanes = len(jax.tree.leaves(settings)[0])
     size = min(chunk_size or lanes, lanes)
-
-    def run(start: int) -> PyTree:
-        # The last chunk repeats its final lane, to keep the compiled shape.
-        indices = np.minimum(np.arange(start, start + size), lanes - 1)
-        chunk = jax.tree.map(lambda leaf: np.asarray(leaf)[indices], settings)
-        return jax.device_get(_run_chunk(function, key, indices, chunk, shared))
-
-    chunks = []
+    # The last chunk repeats its final lane, to keep the compiled shape.
+    indices = np.minimum(np.arange(-(-lanes // size) * size), lanes - 1).reshape(-1, size)
+    chunks = jax.device_put([(index, _take(settings, index)) for index in indices])
+    key, shared = jax.device_put((key, shared))
     progress(0, lanes)
+    # Compiling here, and not in a worker, honours the caller's scoped JAX settings.
+    compiled = _run_chunk.lower(function, key, *chunks[0], shared).compile()
+    results = []
     # XLA runs a loop of small steps on one core, so on a CPU the chunks run side by side.
-    on_cpu = jax.default_backend() == "cpu"
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS) if on_cpu else 1) as pool:
-        for chunk in pool.map(run, range(0, lanes, size)):
-            chunks.append(chunk)
-            progress(min(len(chunks) * size, lanes), lanes)
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:lanes], *chunks)
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS) if on_cpu() else 1) as pool:
+        for result in pool.map(lambda chunk: jax.device_get(compiled(key, *chunk, shared)), chunks):
+            results.append(result)
+            progress(min(len(results) * size, lanes), lanes)
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:lanes], *results)
+
+
+def on_cpu() -> bool:
+    """Whether new arrays go to a CPU, where wide batches gain nothing and cost memory."""
+    return jax.device_put(0).device.platform == "cpu"
+
+
+def _take(settings: PyTree, index: np.ndarray) -> PyTree:
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[index], settings)
 
 
 @partial(jax.jit, static_argnums=0)

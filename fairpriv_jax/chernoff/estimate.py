@@ -13,7 +13,7 @@ from fairpriv_jax.chernoff.readout import Estimate, read_out
 from fairpriv_jax.dataset import Progress, host_generator, silent
 from fairpriv_jax.errors import require
 from fairpriv_jax.ratio import Pair, RatioEstimator, TimeScore
-from fairpriv_jax.sweep import stack, sweep
+from fairpriv_jax.sweep import on_cpu, stack, sweep
 
 FEWEST_ROWS = 20
 _DEFAULT = TimeScore()
@@ -65,9 +65,9 @@ def noise_curves(
         _lane,
         fit_key,
         tuple(axis.ravel() for axis in grid),
-        jax.device_put(pairs),
+        pairs,
         estimator,
-        chunk_size=_CPU_CHUNK if jax.default_backend() == "cpu" else None,
+        chunk_size=_CPU_CHUNK if on_cpu() else None,
         progress=progress,
     )
     return jax.tree.map(lambda leaf: leaf.reshape(grid[0].shape), estimates)

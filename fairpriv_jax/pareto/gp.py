@@ -50,11 +50,11 @@ def model(observations: Observations) -> None:
     """The numpyro model: priors on the hyperparameters, and the marginal likelihood."""
     d = observations.inputs.shape[1]
     # Distances in the cube grow as √d, and so should the length scales.
-    length_prior = dist.LogNormal(jnp.full(d, jnp.log(0.4 * d**0.5)), 1.0).to_event(1)
+    length_prior = dist.LogNormal(jnp.full(d, jnp.log(0.6 * d**0.5)), 1.0).to_event(1)
     hyperparameters = {
         "length_scales": numpyro.sample("length_scales", length_prior),
         "variance": numpyro.sample("variance", dist.LogNormal(0.0, 1.0)),
-        "noise": numpyro.sample("noise", dist.LogNormal(-5.0, 2.0)),
+        "noise": numpyro.sample("noise", dist.LogNormal(-4.0, 3.0)),
     }
     factor = _covariance_factor(hyperparameters, observations)
     whitened = solve_triangular(factor, observations.targets * observations.mask, lower=True)
@@ -81,9 +81,9 @@ def fit(observations: Observations) -> Hyperparameters:
         return logs, state, count + 1, optax.tree.norm(gradient)
 
     start = {
-        "length_scales": jnp.full_like(observations.inputs[0], -0.5),
+        "length_scales": jnp.full_like(observations.inputs[0], 0.0),
         "variance": jnp.zeros(()),
-        "noise": jnp.zeros(()) - 3.0,
+        "noise": jnp.zeros(()) - 2.0,
     }
     logs, *_ = jax.lax.while_loop(
         lambda carry: (carry[2] < _MOST_ITERATIONS) & (carry[3] > _TOLERANCE),

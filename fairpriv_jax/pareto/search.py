@@ -50,11 +50,12 @@ def start(
     evaluations: int,
     strategy: Strategy = "ehvi",
     known: Known | None = None,
+    guesses: ArrayLike = (),
 ) -> Search:
     """Plans a search. `bounds` has a (low, high) pair or a `Dimension` for each input.
 
     Every objective is minimised, and only outcomes below `reference` add hypervolume. Objectives
-    that `known` gives exactly must come last.
+    that `known` gives exactly must come last. `guesses` are inputs to try before any other.
     """
     space = tuple(b if isinstance(b, Dimension) else _dimension(b) for b in bounds)  # type: ignore[union-attr]
     limit = np.asarray(reference, np.float64)
@@ -74,7 +75,8 @@ def start(
         design = qmc.Sobol(d, seed=generator).random_base2(count.bit_length())[:count]
     none = np.empty((0, d))
     outcomes = np.empty((0, len(limit)))
-    return Search(space, limit, known, strategy, from_unit(space, design), none, outcomes, none)
+    design = from_unit(space, np.vstack([to_unit(space, np.reshape(guesses, (-1, d))), design]))
+    return Search(space, limit, known, strategy, design, none, outcomes, none)
 
 
 def ask(key: PRNGKeyArray, search: Search, count: int = 1) -> tuple[Search, np.ndarray]:
@@ -126,6 +128,7 @@ def minimize(
     batch_size: int = 1,
     strategy: Strategy = "ehvi",
     known: Known | None = None,
+    guesses: ArrayLike = (),
     progress: Progress = silent,
 ) -> Search:
     """Maps the front of `objective`, any Python function from (n, d) inputs to (n, m) outcomes."""
@@ -138,6 +141,7 @@ def minimize(
         evaluations=evaluations,
         strategy=strategy,
         known=known,
+        guesses=guesses,
     )
     progress(0, evaluations)
     while (done := len(search.inputs)) < evaluations:

@@ -1,6 +1,6 @@
 """`search`: which mixes of privacy, fairness and accuracy can this data give?"""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from typing import Any, Unpack
 
 import jax
@@ -144,7 +144,7 @@ def run_search(
     reference_gap = _reference_gap(budget.max_gap)
     domain = {
         "epsilon": Dimension(
-            budget.epsilon / (4 if cost.mechanism.steps else 25), budget.epsilon, log=True
+            budget.epsilon / (4 if cost.mechanism.steps else 20), budget.epsilon, log=True
         ),
         "max_gap": Dimension(0.0, reference_gap),
         "batch_size": Dimension(max(len(rows) // 64, 1), len(rows) // 2, log=True, integer=True),
@@ -173,6 +173,12 @@ def run_search(
             )
         return _outcomes(pd.DataFrame(records[-len(batch) :]))
 
+    # The guided search starts from what `train` would do under these limits and tighter ones.
+    tighter = [
+        replace(budget, epsilon=budget.epsilon * share, max_gap=budget.max_gap * gap_share)
+        for share, gap_share in ((1, 1), (1 / 2, 1 / 2), (1 / 4, 1))
+    ]
+    guesses = [astuple(pipeline.default_settings(b, rows=len(rows))) for b in tighter]
     baseline = majority_accuracy(rows, validation)
     reference = np.array([-baseline, reference_gap, budget.epsilon])
     found = pareto.minimize(
@@ -184,6 +190,7 @@ def run_search(
         batch_size=_BATCH,
         strategy=strategy,
         known=_target_epsilon,
+        guesses=guesses if strategy == "ehvi" else (),
         progress=progress,
     )
     frame = pd.DataFrame(records).astype({"batch_size": int})

@@ -1,0 +1,32 @@
+"""Times each feature beside its peer. The peers come with `pip install ".[peers]"`."""
+
+import argparse
+import importlib
+import os
+import sys
+
+NAMES = ["commands", "dpsgd", "accounting", "proposal", "chernoff"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("name", nargs="?", choices=[*NAMES, "gpu"], help="by default, all but gpu")
+    name = parser.parse_args().name
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave room for the peers
+    import jax
+
+    from benchmarks.timing import show
+
+    print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} CPU cores")
+    if name == "gpu":
+        return importlib.import_module("benchmarks.gpu").main()
+    for module in [name] if name else NAMES:
+        measure = importlib.import_module(f"benchmarks.{module}").measure
+        try:
+            show(measure.__doc__, measure())
+        except ModuleNotFoundError as error:
+            parser.exit(2, f'{error}. Install the peers: pip install ".[peers]"\n')
+    return 0
+
+
+sys.exit(main())
