@@ -56,10 +56,10 @@ def _model_figures() -> Any:
 
 
 _CHECKS: list[tuple[str, Callable[[], Any], float]] = [
-    ("Clipped gradient sum", _clipped_sum, 2e-3),
-    ("Weights after 500 DP-SGD steps", _weights, 1e-2),
+    ("Clipped gradient sum", _clipped_sum, 1e-4),
+    ("Weights after 500 DP-SGD steps", _weights, 1e-4),
     ("Chernoff estimate and interval", _chernoff, 1e-2),
-    ("GP posterior means", _gp_means, 1e-4),
+    ("GP posterior means", _gp_means, 2e-3),  # the fit stops at a loose tolerance
     ("Adult model's accuracy, gap and ε", _model_figures, 5e-3),
 ]
 

@@ -78,7 +78,7 @@ def diagnose(
     overwrite: Overwrite = False,
 ) -> None:
     """Tell whether privacy noise hurts or helps fairness on this data."""
-    lists = {
+    lists: dict[str, Any] = {
         "features": _split("--features", features, str),
         "noise_variances": _split("--noise-variances", noise_variances, float),
     }

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from fairpriv_jax.dataset import Progress, silent
+from fairpriv_jax.core import Progress, silent
 
 _MOST_THREADS = 8  # each holds a chunk's memory
 

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from fairpriv_jax.chernoff.readout import Estimate, read_out
-from fairpriv_jax.dataset import Progress, host_generator, silent
+from fairpriv_jax.core import Progress, host_generator, silent
 from fairpriv_jax.errors import require
 from fairpriv_jax.ratio import Pair, RatioEstimator, TimeScore
 from fairpriv_jax.sweep import on_cpu, stack, sweep
@@ -60,7 +60,9 @@ def noise_curves(
     shuffle_key, fit_key = jax.random.split(key)
     shuffler = host_generator(shuffle_key)
     pairs = stack([_packed(shuffler, x0, x1, capacity) for x0, x1 in checked])
-    grid = np.meshgrid(np.arange(len(samples)), np.float32(noise_variances), indexing="ij")
+    grid = np.meshgrid(
+        np.arange(len(samples)), np.array(noise_variances, np.float32), indexing="ij"
+    )
     estimates = sweep(
         _lane,
         fit_key,

@@ -14,7 +14,7 @@ from jax.scipy.special import logsumexp
 from jaxtyping import Array, Bool, Float, Int
 
 from fairpriv_jax.chernoff.exponent import best_exponent
-from fairpriv_jax.dataset import pytree
+from fairpriv_jax.core import pytree
 
 _Z = 1.96
 _FEWEST_CONFUSABLE = 8  # rows that the best classifier would get wrong

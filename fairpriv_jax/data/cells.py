@@ -35,7 +35,7 @@ def find_column(frame: pd.DataFrame, name: str) -> pd.Series:
 
 
 def spelled(value: object) -> str:
-    """One spelling for a value, whether it came from a file or a DataFrame: 1.0 and " 1" are "1"."""
+    """One spelling for a value, from a file or a DataFrame: 1.0 and " 1" are "1"."""
     return re.sub(r"^(-?\d+)\.0*$", r"\1", str(value).strip())
 
 

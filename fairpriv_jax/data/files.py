@@ -1,6 +1,5 @@
 """Reading and writing files."""
 
-import csv
 import os
 import re
 import warnings
@@ -54,7 +53,7 @@ def to_csv(frame: pd.DataFrame) -> str:
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         risky = [v for v in frame[name].unique() if isinstance(v, str) and _FORMULA.match(v)]
         escaped[name] = frame[name].replace({v: f"'{v}" for v in risky})
-    return escaped.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_MINIMAL)
+    return escaped.to_csv(index=False, lineterminator="\n")
 
 
 def write_text(path: Path, text: str) -> None:

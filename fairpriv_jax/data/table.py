@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypedDict
+from typing import TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from fairpriv_jax.data.schema import Schema, read_schema
 from fairpriv_jax.errors import require
 from fairpriv_jax.pipeline import Categorical, Coded, Column, Layout, Numeric, Rows, Values
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 """A built-in name, the path of a file, or a DataFrame."""
 
 BUILT_IN = ("adult",)
@@ -144,7 +144,7 @@ def _layout(frame: pd.DataFrame, schema: Schema) -> Layout:
     if pd.api.types.is_numeric_dtype(label):
         values = tuple(
             label.iloc[(labels.codes == i).argmax()].item() for i in (1 - positive, positive)
-        )  # type: ignore[assignment]
+        )
 
     roles = label.name, group.name
     if schema.columns is None:

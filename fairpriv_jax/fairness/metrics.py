@@ -36,7 +36,7 @@ def accuracy(counts: Float[Array, "*batch groups 2 2"]) -> Float[Array, "*batch"
 
 def positive_rates(counts: Float[Array, "*batch groups 2 2"]) -> Float[Array, "*batch groups"]:
     """Each group's share of positive decisions; NaN for a group with no rows."""
-    return counts[..., 1].sum(-1) / counts.sum((-2, -1))
+    return jnp.divide(counts[..., 1].sum(-1), counts.sum((-2, -1)))
 
 
 def parity_gap(counts: Float[Array, "*batch groups 2 2"]) -> Float[Array, "*batch"]:

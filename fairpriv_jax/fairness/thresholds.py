@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from fairpriv_jax.dataset import Scalar, pytree
+from fairpriv_jax.core import Scalar, pytree
 from fairpriv_jax.fairness.metrics import count_cells
 
 _SPREAD = 2.0  # bins are even in sigmoid(logit / _SPREAD)

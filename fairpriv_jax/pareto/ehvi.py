@@ -5,7 +5,7 @@ from jax.scipy.special import logsumexp, ndtr
 from jax.scipy.stats import norm
 from jaxtyping import Array, Bool, Float
 
-from fairpriv_jax.dataset import pytree
+from fairpriv_jax.core import pytree
 
 _FAR = -10.0  # past this, the direct formula cancels and then underflows
 _UNBOUNDED = -1e9  # in deviations

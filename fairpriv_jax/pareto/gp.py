@@ -13,7 +13,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 from numpyro.infer.util import potential_energy
 
-from fairpriv_jax.dataset import pytree
+from fairpriv_jax.core import pytree
 
 Hyperparameters = dict[str, Array]
 

@@ -43,7 +43,8 @@ def _score_and_climb(
     """Scores the candidates, and adds the best few after gradient ascent on their real inputs."""
 
     def score(units: Array) -> Array:
-        return jax.vmap(log_ehvi, (0, 0, None))(*surrogate.predict(units), boxes)
+        mean, deviation = surrogate.predict(units)
+        return jax.vmap(log_ehvi, (0, 0, None))(mean, deviation, boxes)
 
     movable = np.array([not dim.integer for dim in surrogate.space])
     optimizer = optax.adam(optax.cosine_decay_schedule(0.08, _CLIMB_STEPS), b1=0.6, b2=0.9)

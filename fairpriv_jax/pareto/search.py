@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 from scipy.stats import qmc
 
-from fairpriv_jax.dataset import Progress, host_generator, silent
+from fairpriv_jax.core import Progress, host_generator, silent
 from fairpriv_jax.errors import require
 from fairpriv_jax.pareto.front import is_non_dominated
 from fairpriv_jax.pareto.propose import rank_candidates

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from fairpriv_jax.dataset import STATIC, pytree
+from fairpriv_jax.core import STATIC, pytree
 from fairpriv_jax.pareto import gp
 from fairpriv_jax.pareto.space import Space
 
@@ -56,7 +56,7 @@ class Surrogate:
 
     @jax.jit
     def believed_outcomes(self) -> Float[Array, "capacity m"]:
-        """Means at the trials. They stand in for noisy outcomes, so luck does not hold the front."""
+        """Means at the trials. They stand in for noisy outcomes, so luck holds no front."""
         return self.predict(self.posteriors.observations.inputs[0])[0]
 
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fairpriv_jax.dataset import Dataset
-from fairpriv_jax.pipeline.rows import Coded, Column, Numeric, Rows, Values
+from fairpriv_jax.pipeline.rows import Categorical, Coded, Column, Numeric, Rows, Values
 
 _EVEN_KNOTS = 13
 
@@ -17,7 +17,7 @@ def even_knots(low: float, high: float) -> tuple[float, ...]:
 
 
 def width(column: Column) -> int:
-    """A number has a feature for each knot, its trend and "missing"; a name one each and "other"."""
+    """Features: one a knot, a trend and "missing"; or one a category and "other"."""
     if isinstance(column, Numeric):
         return len(column.knots or ()) + 2
     return len(column.categories or ()) + 1
@@ -32,18 +32,25 @@ def encode(columns: Sequence[Column], values: Values) -> np.ndarray:
     for column in columns:
         block, value = features[:, start : start + width(column)], values[column.name]
         start += block.shape[1]
-        if isinstance(value, Coded):
-            block[rows, value.recoded(column.categories or ())] = 1  # type: ignore[union-attr]
-            continue
-        knots, present = column.knots or (), ~np.isnan(value)  # type: ignore[union-attr]
-        if len(knots) >= 2:
-            place = np.interp(np.nan_to_num(value), knots, np.arange(len(knots)))
-            below = np.minimum(place.astype(int), len(knots) - 2)
-            block[rows, below] = (below + 1 - place) * present
-            block[rows, below + 1] = (place - below) * present
-            block[:, -2] = (2 * place / (len(knots) - 1) - 1) * present
-        block[:, -1] = ~present
+        match column, value:
+            case Categorical(categories=tuple(categories)), Coded() as coded:
+                block[rows, coded.recoded(categories)] = 1
+            case Numeric(knots=tuple(knots)), np.ndarray() as numbers:
+                _fill_numeric(block, knots, numbers)
+            case _:
+                raise TypeError(f"Column {column.name!r} needs a survey, or has the wrong kind.")
     return features
+
+
+def _fill_numeric(block: np.ndarray, knots: tuple[float, ...], numbers: np.ndarray) -> None:
+    rows, present = np.arange(len(numbers)), ~np.isnan(numbers)
+    block[:, -1] = ~present
+    if len(knots) >= 2:
+        place = np.interp(np.nan_to_num(numbers), knots, np.arange(len(knots)))
+        below = np.minimum(place.astype(int), len(knots) - 2)
+        block[rows, below] = (below + 1 - place) * present
+        block[rows, below + 1] = (place - below) * present
+        block[:, -2] = (2 * place / (len(knots) - 1) - 1) * present
 
 
 def as_dataset(columns: Sequence[Column], rows: Rows) -> Dataset:

@@ -8,7 +8,8 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from fairpriv_jax import fairness
-from fairpriv_jax.dataset import STATIC, Dataset, pytree
+from fairpriv_jax.core import STATIC, pytree
+from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.networks import MLP
 from fairpriv_jax.pipeline.plan import Plan
 from fairpriv_jax.privacy import dp_sgd, release_counts
@@ -91,4 +92,4 @@ def run_trial(
 
 def _logits(structure: Structure, params: PyTree, features: Array) -> Float[Array, " rows"]:
     with jax.default_matmul_precision("highest"):  # the same decisions on every device
-        return structure.network.apply({"params": params}, features)[:, 0]  # type: ignore[call-overload]
+        return jnp.asarray(structure.network.apply({"params": params}, features))[:, 0]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairpriv_jax.dataset import Scalar, pytree
+from fairpriv_jax.core import Scalar, pytree
 from fairpriv_jax.errors import require
 from fairpriv_jax.pipeline.rows import Column
 from fairpriv_jax.pipeline.survey import histogram_count
@@ -55,7 +55,7 @@ class Plan:
 
 
 def make_budget(*, epsilon: float, delta: float | None, max_gap: float, rows: int) -> Budget:
-    """Checks the limits. δ defaults to 1e-5, or a smaller power of ten that is well under 1/rows."""
+    """Checks the limits. δ defaults to 1e-5, or a smaller power of ten well under 1/rows."""
     if delta is None:
         delta = 10.0 ** -max(5, math.ceil(math.log10(2 * rows)))
     require(0.01 <= epsilon <= 100, f"epsilon must be from 0.01 to 100, not {epsilon:g}.")

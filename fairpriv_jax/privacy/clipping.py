@@ -12,17 +12,17 @@ from flax.errors import FlaxError
 from flax.traverse_util import unflatten_dict
 from jaxtyping import Array, Bool, Float, PyTree
 
-from fairpriv_jax.dataset import Scalar
+from fairpriv_jax.core import Scalar
 
 Loss = Callable[[Array, Array], Array]
 """One example's scalar loss, from the model's output and the label."""
 
 _Layers = dict[tuple[str, ...], Array]
-_EXACT = jax.lax.Precision.HIGHEST  # a GPU's default rounding could push a row past the norm
 _UNDERFLOW = 1e-30  # more than any sum of squares can lose by flushing to zero
 _TINY_KERNEL = 64  # up to this size, calling a matrix routine costs more than the arithmetic
 
 
+@jax.default_matmul_precision("highest")  # a GPU's default rounding could push a row past the norm
 def clipped_gradient_sum(
     model: nn.Module,
     loss: Loss,
@@ -47,9 +47,7 @@ def clipped_gradient_sum(
         gradients = jax.vmap(gradient, (None, 0, 0))(params, features, labels)
         squared_norms = sum(_squared_norms(leaf) for leaf in jax.tree.leaves(gradients))
         scale = _scales(squared_norms, mask, max_grad_norm)
-        return jax.tree.map(
-            lambda g: jnp.tensordot(scale, _kept(g, scale), 1, precision=_EXACT), gradients
-        )
+        return jax.tree.map(lambda g: jnp.tensordot(scale, _kept(g, scale), 1), gradients)
 
     def tapped_loss(taps: _Layers, x: Array, y: Array) -> tuple[Array, _Layers]:
         output, inputs = _apply_tapped(model, params, x, taps)
@@ -78,7 +76,7 @@ def _sum_of_outer_products(
 ) -> Float[Array, "i o"]:
     if left.shape[1] * right.shape[1] <= _TINY_KERNEL:
         return (left[:, :, None] * right[:, None, :]).sum(0)
-    return jnp.einsum("ri,ro->io", left, right, precision=_EXACT)
+    return left.T @ right
 
 
 def _squared_norms(per_row: Array) -> Float[Array, " rows"]:
@@ -121,7 +119,7 @@ def _apply_tapped(
         if own["kernel"].size <= _TINY_KERNEL:
             output = (args[0][:, None] * own["kernel"]).sum(0)
         else:
-            output = jnp.dot(args[0], own["kernel"], precision=layer.precision)
+            output = args[0] @ own["kernel"]
         return output + own.get("bias", 0.0) + taps.get(layer.path, 0.0)
 
     with nn.intercept_methods(intercept):

@@ -12,7 +12,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from fairpriv_jax.dataset import Scalar
+from fairpriv_jax.core import Scalar
 from fairpriv_jax.privacy.clipping import Loss, clipped_gradient_sum
 from fairpriv_jax.privacy.mechanism import Mechanism
 from fairpriv_jax.privacy.sampling import advance, draw_offsets
@@ -128,8 +128,10 @@ def dp_sgd(
 def _packing(template: optax.OptState, params: PyTree) -> tuple[Callable, Callable]:
     """Functions that ravel each part of an optimizer state shaped like `params`, and undo it."""
 
+    layout: object = jax.tree.structure(params)
+
     def like_params(part: PyTree) -> bool:
-        return jax.tree.structure(part) == jax.tree.structure(params)
+        return layout == jax.tree.structure(part)
 
     def pack(part: PyTree) -> Array:
         return ravel_pytree(part)[0] if like_params(part) else part

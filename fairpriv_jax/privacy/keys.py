@@ -1,6 +1,7 @@
 """Random keys fit for privacy noise."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -15,5 +16,5 @@ def secret_key(seed: int | None = None) -> PRNGKeyArray:
     """
     require(seed is None or seed >= 0, f"The seed must be 0 or more, not {seed}.")
     return jax.random.wrap_key_data(
-        np.random.SeedSequence(seed).generate_state(2), impl="threefry2x32"
+        jnp.asarray(np.random.SeedSequence(seed).generate_state(2)), impl="threefry2x32"
     )

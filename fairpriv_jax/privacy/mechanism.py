@@ -4,7 +4,7 @@ import math
 
 from jaxtyping import Array
 
-from fairpriv_jax.dataset import Scalar, pytree
+from fairpriv_jax.core import Scalar, pytree
 from fairpriv_jax.errors import require
 
 

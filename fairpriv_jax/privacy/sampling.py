@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from fairpriv_jax.dataset import Scalar
+from fairpriv_jax.core import Scalar
 
 
 def draw_offsets(

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from fairpriv_jax.dataset import pytree
+from fairpriv_jax.core import pytree
 from fairpriv_jax.ratio.protocol import Pair
 
 _NEGLIGIBLE = 1e-5  # an axis with less of the variance is a constant or repeated column

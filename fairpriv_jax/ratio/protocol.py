@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from fairpriv_jax.dataset import Scalar, pytree
+from fairpriv_jax.core import Scalar, pytree
 
 
 @pytree

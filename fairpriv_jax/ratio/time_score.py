@@ -7,6 +7,7 @@ what they miss.
 """
 
 from dataclasses import field
+from typing import Any
 
 import diffrax
 import jax
@@ -14,7 +15,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from fairpriv_jax.dataset import STATIC, Scalar, pytree
+from fairpriv_jax.core import STATIC, Scalar, pytree
 from fairpriv_jax.networks import MLP
 from fairpriv_jax.ratio.gaussian import TwoGaussians, fit_gaussians
 from fairpriv_jax.ratio.protocol import Pair
@@ -71,7 +72,7 @@ class TimeScore:
         """The Gaussians' log ratio, and the integral of the network's correction to it."""
         x = fitted.gaussians.project(fitted.warp(x))
 
-        def correction(t: Array, _: Array, x: Array) -> Array:
+        def correction(t: Any, _: Array, x: Array) -> Array:
             t = jnp.full((len(x), 1), t)
             return self._correction(fitted.params, fitted.gaussians, x, t).sum(1)
 
@@ -93,7 +94,7 @@ class TimeScore:
 
     def _correction(self, params: PyTree, gaussians: TwoGaussians, x: Array, t: Array) -> Array:
         inputs = jnp.concatenate([x, 4 * t - 2], axis=1)
-        return self._network(x.shape[1]).apply(params, inputs)
+        return jnp.asarray(self._network(x.shape[1]).apply(params, inputs))
 
     def _loss(
         self, params: PyTree, gaussians: TwoGaussians, ends: Array, key: PRNGKeyArray

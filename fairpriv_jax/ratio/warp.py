@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fairpriv_jax.dataset import pytree
+from fairpriv_jax.core import pytree
 
 _CENTRES = (0.0, 0.02, 0.25, 0.5, 0.75, 0.98, 1.0)  # quantiles of the column
 _WIDTHS = (0.003, 0.03, 0.1, 0.3, 1.0, 3.0)  # in mean absolute deviations

@@ -51,7 +51,8 @@ class Diagnosis(Result):
             if len(sound := curve[curve.reliable]):
                 ends = sound.iloc[[0, -1]].drop_duplicates().itertuples()
                 points = [
-                    f"{p.value:.3f} ({p.lower:.3f} to {p.upper:.3f}) at variance {p.noise_variance:g}"
+                    f"{p.value:.3f} ({p.lower:.3f} to {p.upper:.3f}) "
+                    f"at variance {p.noise_variance:g}"
                     for p in ends
                 ]
                 line += f" It is {', and '.join(points)}."

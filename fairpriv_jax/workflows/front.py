@@ -62,13 +62,14 @@ class Front(Result):
 
     def sections(self) -> list[Section]:
         notes = [
-            f"Each trial ran the whole private pipeline at δ {self.budget.delta:g}, with settings chosen "
-            f"by the {self.strategy} strategy. A trial is on the front when no other is as good in "
+            f"Each trial ran the whole private pipeline at δ {self.budget.delta:g}, with "
+            f"settings chosen by the {self.strategy} strategy. "
+            "A trial is on the front when no other is as good in "
             "accuracy, gap and ε, and better in one. Validation rows decide that; test rows are "
             "only reported.",
-            f"The front's hypervolume is {self.hypervolume:.5f}, measured from the majority class's "
-            f"accuracy ({self.baseline:.1%}), gap {_reference_gap(self.budget.max_gap):g} and "
-            f"ε {self.budget.epsilon:g}.",
+            f"The front's hypervolume is {self.hypervolume:.5f}, from the majority class's "
+            f"accuracy ({self.baseline:.1%}), gap {_reference_gap(self.budget.max_gap):g} "
+            f"and ε {self.budget.epsilon:g}.",
             "A trial's ε is what that trial alone costs. It does not cover the validation figures, "
             "or choosing among trials.",
         ]

@@ -48,8 +48,8 @@ class Training(Result):
         figures = self.summary
         gap, limit = figures["test_gap"], figures["max_gap"]
         lines = [
-            f"The model has ε {_rounded_up(figures['epsilon'])} at δ {figures['delta']:g}. Its test "
-            f"accuracy is {figures['test_accuracy']:.1%}, against "
+            f"The model has ε {_rounded_up(figures['epsilon'])} at δ {figures['delta']:g}. "
+            f"Its test accuracy is {figures['test_accuracy']:.1%}, against "
             f"{figures['majority_accuracy']:.1%} for always predicting the majority class."
         ]
         if gap is None:

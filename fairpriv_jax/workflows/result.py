@@ -11,9 +11,9 @@ from typing import ClassVar
 import jax
 
 import fairpriv_jax
+from fairpriv_jax.core import Progress, silent
 from fairpriv_jax.data import Table
 from fairpriv_jax.data.files import write_text
-from fairpriv_jax.dataset import Progress, silent
 from fairpriv_jax.errors import require
 from fairpriv_jax.report import Section, render
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 from jaxtyping import PRNGKeyArray
 
-from fairpriv_jax.dataset import host_generator
+from fairpriv_jax.core import host_generator
 from fairpriv_jax.pipeline import Rows
 from fairpriv_jax.privacy import secret_key
 

@@ -1,0 +1,133 @@
+import json
+import re
+import subprocess
+import sys
+from importlib.resources import files
+
+import moocore
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairpriv_jax import cli
+from fairpriv_jax.privacy import Mechanism, account
+
+
+@pytest.fixture
+def fairpriv(monkeypatch, capsys, tmp_path):
+    """Runs a command in this process, and returns its exit code, output and error output."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["fairpriv", *command.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """The main job, in a process of its own."""
+    folder = tmp_path_factory.mktemp("study")
+    command = [sys.executable, "-m", "fairpriv_jax", "study", "adult", "--seed", "5"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    return folder / "fairpriv-study", done
+
+
+def test_the_study_shows_progress_and_ends_with_the_report(study):
+    folder, done = study
+    assert "Searching: 32/64" in done.stderr
+    assert done.stdout.strip().endswith(str(folder / "report.html"))
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    markup = re.sub(r"(<script[^>]*>).*?</script>", r"\1", page, flags=re.S)
+    assert not re.search(r'(src|href)="(?!data:)', markup)
+    for part in "not private", "majority class", "Privacy statement", "scatter3d", "image/svg":
+        assert part in page
+
+
+def test_the_study_has_falling_curves_that_distrust_ties(study):
+    curves = pd.read_csv(study[0] / "chernoff.csv")
+    assert curves.groupby("group").size().to_dict() == {"Female": 8, "Male": 8}
+    assert (curves.reliable == (curves.noise_variance > 0)).all()
+    assert curves.value.between(curves.lower, curves.upper).all()
+    values = curves.pivot(index="noise_variance", columns="group", values="value")
+    assert (values.loc[[0.1, 0.5, 4.0]].diff().dropna() < 0).all(axis=None)
+
+
+def test_the_front_is_chosen_on_validation_rows_and_holds_a_good_model(study):
+    trials = pd.read_csv(study[0] / "trials.csv")
+    outcomes = np.column_stack([-trials.accuracy, trials.gap, trials.epsilon])
+    assert len(trials) == 64
+    assert (trials.on_front == moocore.is_nondominated(outcomes, keep_weakly=True)).all()
+    assert len(
+        trials.query("on_front and test_accuracy >= 0.82 and test_gap <= 0.05 and epsilon <= 1")
+    )
+    for trial in trials[::16].itertuples():
+        training = Mechanism(trial.noise_multiplier, trial.sample_rate, trial.steps)
+        spent = account([training, Mechanism(trial.threshold_noise_multiplier)], delta=1e-5)
+        assert trial.epsilon == pytest.approx(spent)
+
+
+def test_the_saved_model_scores_raw_rows(study, fairpriv):
+    summary = json.loads((study[0] / "summary.json").read_text())
+    assert summary["epsilon"] <= 1
+    assert summary["test_accuracy"] > 0.83
+    rows = pd.read_csv(files("fairpriv_jax.data") / "builtin" / "adult.csv.gz")[-20_000:]
+    rows.drop(columns="income").iloc[:, ::-1].to_csv("rows.csv", index=False)
+    assert fairpriv(f"predict {study[0]} rows.csv --out scores.csv")[0] == 0
+    predictions = pd.read_csv("scores.csv").prediction.to_numpy()
+    assert (predictions == rows.income).mean() > 0.83
+    assert np.ptp(pd.Series(predictions == ">50K").groupby(rows.sex.to_numpy()).mean()) < 0.06
+    assert "replace an input" in fairpriv(f"predict {study[0]} rows.csv --out rows.csv")[2]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("study adlut", "'adlut' is neither a file nor a built-in"),
+        ("study adult --trails 3", "--trails"),
+        ("study adult --trials 0", "trials must be"),
+        ("study adult --epsilon nan", "epsilon must be"),
+        ("train adult --epsilon much", "--epsilon"),
+        ("train adult --delta 0.01", "delta must be"),
+        ("train adult --max-gap -1", "max_gap must be"),
+        ("train adult --seed -1", "--seed"),
+        ("search adult --strategy luck", "--strategy"),
+        ("diagnose adult --features agee", "Did you mean 'age'"),
+        ("diagnose adult --noise-variances 1,x", "--noise-variances"),
+        ("diagnose adult --noise-variances -1", "noise variance"),
+        ("predict nowhere adult --out p.csv", "no model"),
+        ("study", "Missing argument"),
+        ("studdy adult", "studdy"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_writes_nothing(fairpriv, tmp_path, command, cause):
+    code, output, error = fairpriv(command)
+    assert (code, output, error.count("\n")) == (2, "", 1)
+    assert cause in error
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_users_file_trains_its_names_stay_text_and_results_are_kept(fairpriv, people, tmp_path):
+    people.replace({"team": {"a": "<script>alert(1)</script>"}}).to_csv("t.csv", index=False)
+    command = "train t.csv --label approved --positive yes --group team --out run"
+    assert fairpriv(command)[0] == 0
+    assert "<script>alert" not in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    model = tmp_path / "run/release/model.json"
+    first = model.read_text()
+    assert "--overwrite" in fairpriv(command)[2]
+    assert model.read_text() == first
+    assert fairpriv(f"{command} --overwrite")[0] == 0
+    assert model.read_text() != first
+
+
+def test_help_needs_no_jax_and_importing_changes_no_jax_setting():
+    program = (
+        "import sys, fairpriv_jax.cli; assert 'jax' not in sys.modules\n"
+        "import jax; before = dict(jax.config.values)\n"
+        "import fairpriv_jax.workflows\n"
+        "assert before.items() <= jax.config.values.items()"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

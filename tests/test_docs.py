@@ -1,0 +1,19 @@
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_python_page_runs_and_its_results_are_sound():
+    names = {}
+    page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+    for snippet in re.findall(r"```python\n(.*?)```", page, flags=re.S):
+        exec(snippet, names)
+    logits = names["model"].apply({"params": names["trained"]}, names["x"])[:, 0]
+    assert ((logits > 0) == names["y"]).mean() > 0.84
+    assert names["found"].on_front.sum() > 8
+
+
+def test_ci_calls_the_readmes_test_command():
+    (command,) = re.findall(r".*pytest\n", (ROOT / "README.md").read_text(encoding="utf-8"))
+    assert command.strip() in (ROOT / ".ci/run").read_text()

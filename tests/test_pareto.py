@@ -1,0 +1,149 @@
+import jax
+import moocore
+import numpy as np
+import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern
+
+from fairpriv_jax import InputError, pareto
+from fairpriv_jax.pareto import Dimension, gp, propose, surrogate
+from fairpriv_jax.pareto.ehvi import Boxes, log_ehvi
+
+KEY = jax.random.key(0)
+
+
+def two_bowls(x):
+    return np.stack([((x - 0.2) ** 2).sum(1), ((x - 0.6) ** 2).sum(1)], axis=1)
+
+
+def boxes_of(outcomes, reference):
+    lower, upper = pareto.improvement_boxes(outcomes, reference)
+    return Boxes(lower, upper, np.ones(len(lower), bool))
+
+
+def test_hypervolume_by_hand():
+    assert pareto.hypervolume([(1, 2, 2), (2, 1, 2)], (3, 3, 3)) == 3
+    assert pareto.hypervolume([(1, 2, 2), (2, 1, 2), (2, 2, 1), (2, 2, 1)], (3, 3, 3)) == 4
+    assert pareto.hypervolume([(4, 0, 0), (np.nan, 0, 0)], (3, 3, 3)) == 0
+
+
+@pytest.mark.parametrize("objectives", [2, 3, 4])
+@pytest.mark.parametrize("levels", [4, 10**9])
+def test_fronts_match_moocore_and_boxes_tile_the_rest(objectives, levels):
+    generator = np.random.default_rng(objectives)
+    points = generator.integers(1, levels + 1, (40, objectives)) / levels
+    reference = np.full(objectives, 0.95)
+    assert pareto.hypervolume(points, reference) == pytest.approx(
+        moocore.hypervolume(points, ref=reference)
+    )
+    assert (
+        pareto.is_non_dominated(points) == moocore.is_nondominated(points, keep_weakly=True)
+    ).all()
+    lower, upper = pareto.improvement_boxes(points, reference)
+    probes = generator.uniform(-0.2, 0.95, (2000, 1, objectives))
+    inside = ((lower < probes) & (probes < upper)).all(2).sum(1)
+    assert (inside == ~(points <= probes).all(2).any(1)).all()
+
+
+def test_ehvi_matches_monte_carlo():
+    generator = np.random.default_rng(0)
+    front, reference = generator.random((8, 3)), np.ones(3)
+    mean, deviation = np.array([0.3, 0.5, 0.2]), np.array([0.2, 0.1, 0.3])
+    draws = generator.normal(mean, deviation, (20_000, 3))
+    volumes = [moocore.hypervolume(np.vstack([front, y]), ref=reference) for y in draws]
+    expected = np.mean(volumes) - moocore.hypervolume(front, ref=reference)
+    with jax.enable_x64():
+        ours = np.exp(log_ehvi(mean, deviation, boxes_of(front, reference)))
+    assert ours == pytest.approx(expected, rel=0.03)
+
+
+def test_the_gradient_points_home_from_far_away():
+    with jax.enable_x64():
+        boxes = boxes_of([(0.2, 0.7), (0.6, 0.1)], (1, 1))
+        gradient = jax.grad(log_ehvi)(np.array([1e4, 1e4]), np.array([1e-3, 1e-3]), boxes)
+    assert np.isfinite(gradient).all()
+    assert (np.asarray(gradient) < 0).all()
+
+
+def test_the_gp_learns_relevance_and_noise_and_matches_scikit_learn():
+    generator = np.random.default_rng(0)
+    x, new = generator.random((128, 2)), generator.random((5, 2))
+    y = np.sin(6 * x[:, 0]) + generator.normal(0, 0.2, 128)
+    with jax.enable_x64():
+        observations = gp.Observations(x, y, np.arange(128) < 100)
+        fitted = jax.device_get(jax.jit(gp.fit)(observations))
+        ours = jax.device_get(gp.condition(fitted, observations).predict(new))
+    assert fitted["length_scales"][1] > 5 * fitted["length_scales"][0]
+    assert fitted["noise"] ** 0.5 == pytest.approx(0.2, rel=0.25)
+    kernel = float(fitted["variance"]) * Matern(fitted["length_scales"], nu=2.5)
+    oracle = GaussianProcessRegressor(kernel, alpha=float(fitted["noise"]), optimizer=None)
+    np.testing.assert_allclose(
+        ours, oracle.fit(x[:100], y[:100]).predict(new, return_std=True), atol=1e-5
+    )
+
+
+def test_ehvi_beats_random_and_a_growing_history_does_not_recompile():
+    compiled = [surrogate._fit_each, propose._score_and_climb]
+    before = [function._cache_size() for function in compiled]
+    volumes = {}
+    for strategy, evaluations in ("ehvi", 32), ("random", 128), ("grid", 128):
+        found = pareto.minimize(
+            KEY,
+            two_bowls,
+            np.array([[0, 1]] * 3),
+            reference=(0.5, 0.5),
+            evaluations=evaluations,
+            batch_size=4,
+            strategy=strategy,
+        )
+        assert len(np.unique(found.inputs, axis=0)) == evaluations
+        np.testing.assert_array_equal(found.outcomes, two_bowls(found.inputs))
+        volumes[strategy] = pareto.hypervolume(found.outcomes, (0.5, 0.5))
+    assert volumes["ehvi"] > max(volumes["random"], volumes["grid"])
+    assert all(f._cache_size() <= size + 1 for f, size in zip(compiled, before, strict=True))
+    assert not jax.config.jax_enable_x64
+
+
+def test_failed_trials_are_recorded_and_the_search_goes_on():
+    def fragile(x):
+        return np.where(x[:, :1] > 0.7, [np.nan, np.inf], two_bowls(x))
+
+    found = pareto.minimize(KEY, fragile, [(0, 1)] * 3, reference=(0.5, 0.5), evaluations=24)
+    failed = np.isnan(found.outcomes[:, 0])
+    assert len(failed) == 24
+    assert 0 < failed.sum() < 8
+    assert not found.on_front[failed].any()
+
+
+def test_pending_trials_push_proposals_away_and_repeated_inputs_still_fit():
+    search = pareto.start(KEY, [(0, 1)] * 3, reference=(0.5, 0.5), evaluations=40)
+    search, inputs = pareto.ask(KEY, search, 20)
+    search = pareto.tell(search, inputs, two_bowls(inputs))
+    search = pareto.tell(search, inputs[:2], two_bowls(inputs[:2]) + 0.01)
+    search, first = pareto.ask(KEY, search)
+    search, second = pareto.ask(KEY, search)
+    assert len(search.pending) == 2
+    assert np.linalg.norm(first - second) > 0.05
+
+
+def test_a_small_integer_space_is_used_up_and_a_known_objective_needs_no_gp():
+    bounds = [Dimension(1, 3, integer=True), Dimension(1, 3, log=True, integer=True)]
+    found = pareto.minimize(
+        KEY,
+        lambda x: np.stack([-x.prod(1), x[:, 0]], axis=1),
+        bounds,
+        reference=(0, 4),
+        evaluations=20,
+        batch_size=2,
+        known=lambda x: x[:, :1],
+    )
+    assert sorted(map(tuple, found.inputs)) == [(a, b) for a in (1, 2, 3) for b in (1, 2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "reference", "cause"),
+    [([(1, 0)], (1, 1), "rise"), ([(0, 1)], (1, np.inf), "finite"), ([(0, 1)], (1, 1, 1), "shape")],
+)
+def test_bad_arguments_are_named(bounds, reference, cause):
+    with pytest.raises(InputError, match=cause):
+        pareto.minimize(KEY, two_bowls, bounds, reference=reference, evaluations=4)
