@@ -6,11 +6,12 @@ import os
 import sys
 
 NAMES = ["commands", "dpsgd", "accounting", "proposal", "chernoff"]
+LONG = ["accuracy", "gpu"]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("name", nargs="?", choices=[*NAMES, "gpu"], help="by default, all but gpu")
+    parser.add_argument("name", nargs="?", choices=NAMES + LONG, help="by default, the first five")
     name = parser.parse_args().name
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave room for the peers
     import jax

@@ -74,6 +74,15 @@ def diagnose(
     noise_variances: Annotated[
         str | None, typer.Option(metavar="0.1,0.5", help="By default, eight from 0 to 4.")
     ] = None,
+    components: Annotated[
+        int | None, typer.Option(min=1, help="Use only this many principal components.")
+    ] = None,
+    classifier: Annotated[
+        Literal["logistic", "naive-bayes"], typer.Option(help="For the fairness-accuracy curves.")
+    ] = "logistic",
+    metric: Annotated[
+        Literal["tpr", "fpr"], typer.Option(help="The rate whose gap those curves show.")
+    ] = "tpr",
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -135,16 +144,16 @@ def predict(
     folder: Annotated[Path, typer.Argument(help="The folder that train or study wrote.")],
     rows: Annotated[str, typer.Argument(help="A file of raw rows, with the group column.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    overwrite: Overwrite = False,
 ) -> None:
     """Score raw rows with a saved model."""
     from fairpriv_jax.data.files import to_csv, write_text
-    from fairpriv_jax.workflows.release import model_path
 
     require(not out.is_dir(), f"--out {out} is a folder; give a file name.")
-    inputs = {Path(rows).resolve(), model_path(folder).resolve()}
-    require(
-        out.resolve() not in inputs, f"--out {out} would replace an input; choose another file."
-    )
+    if out.is_file() and not overwrite:
+        with out.open("rb") as file:
+            replaceable = file.readline(100).strip() in (b"", b"prediction")
+        require(replaceable, f"{out} holds something else; choose another --out, or --overwrite.")
     predictions = fairpriv_jax.predict(folder, rows)
     write_text(out, to_csv(predictions))
     _say(f"Wrote {len(predictions):,} predictions to {out}")

@@ -1,10 +1,15 @@
 """Flax modules."""
 
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
+
+_CENTRES = np.linspace(-3.375, 3.375, 16, dtype=np.float32)
 
 
 class MLP(nn.Module):
@@ -23,6 +28,59 @@ class MLP(nn.Module):
         return nn.Dense(self.outputs, kernel_init=last)(x)
 
 
-def logistic_regression() -> MLP:
-    """One linear layer that gives a logit."""
-    return MLP(hidden=(), start_at_zero=True)
+class TimeScoreNetwork(nn.Module):
+    """One part of a time score for each column of whitened rows.
+
+    Each part is an MLP's output, plus a smooth function of its own column. That
+    second path needs few rows to learn columns that act independently.
+    """
+
+    hidden: tuple[int, ...] = (64, 64)
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "n d"], t: Float[Array, "n 1"]) -> Float[Array, "n d"]:
+        d = x.shape[1]
+        # Heavy tails shared by all columns go into one input, and out of the others.
+        squared_radius = jnp.mean(x**2, axis=1, keepdims=True) + 1e-3
+        inputs = [
+            x * jax.lax.rsqrt(0.5 + squared_radius / 2),
+            2 * jnp.log(squared_radius),
+            4 * t - 2,
+        ]
+        joint = MLP(self.hidden, d, jax.nn.silu, start_at_zero=True)(jnp.hstack(inputs))
+        heights = self.param("heights", nn.initializers.zeros, (d, len(_CENTRES)))
+        bumps = jax.nn.relu(1 - (x.T[:, :, None] - _CENTRES) ** 2) ** 2
+        return joint + jnp.einsum("dnk,dk->nd", bumps, heights)
+
+
+class JointNetwork(nn.Module):
+    """The Chernoff paper's network: one shared layer, then a time head and a data head.
+
+    The paper's second shared layer is cut in two, so each head here owns its half.
+    """
+
+    width: int = 256
+
+    def __call__(self, x: Float[Array, "n d"], t: Float[Array, "n 1"]) -> Float[Array, "n 1"]:
+        if self.is_initializing():
+            self.data_score(x, t)
+        return -self._head(x, t, "time", 1)  # the paper's score is in λ = 1 − t
+
+    def data_score(self, x: Float[Array, "n d"], t: Float[Array, "n 1"]) -> Float[Array, "n d"]:
+        return self._head(x, t, "data", x.shape[1])
+
+    @nn.compact
+    def _head(self, x: Array, t: Array, name: str, outputs: int) -> Array:
+        def dense(x: Array, width: int, name: str) -> Array:
+            bound = x.shape[1] ** -0.5  # PyTorch's initial range
+
+            def uniform(key: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
+                return jax.random.uniform(key, shape, dtype, -bound, bound)
+
+            return nn.Dense(width, kernel_init=uniform, bias_init=uniform, name=name)(x)
+
+        h = jax.nn.elu(dense(jnp.hstack([x, 1 - t]), self.width, "shared"))
+        h = dense(h, self.width, f"{name}_0")
+        for layer in 1, 2:
+            h = jax.nn.elu(dense(h, self.width, f"{name}_{layer}"))
+        return dense(h, outputs, f"{name}_3")

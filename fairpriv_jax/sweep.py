@@ -67,4 +67,7 @@ def _run_chunk(
     def lane(index: Array, settings: PyTree) -> PyTree:
         return function(jax.random.fold_in(key, index), settings, *shared)
 
+    if len(indices) == 1:  # a batch axis of one only slows XLA down
+        alone = lane(*jax.tree.map(lambda leaf: leaf[0], (indices, chunk)))
+        return jax.tree.map(lambda leaf: leaf[None], alone)
     return jax.vmap(lane)(indices, chunk)

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from dp_accounting import GaussianDpEvent, PoissonSampledDpEvent
+from dp_accounting import GaussianDpEvent, PoissonSampledDpEvent, get_sigma_gaussian
 from dp_accounting.pld import PLDAccountant
 
 from fairpriv_jax import InputError
@@ -10,7 +10,6 @@ from fairpriv_jax.privacy import (
     Mechanism,
     account,
     calibrate,
-    gaussian_noise_multiplier,
     get_epsilon,
 )
 
@@ -43,7 +42,7 @@ def test_composition_matches_the_library_accountant(seed):
 
 @pytest.mark.parametrize("epsilon", [0.01, 0.3, 2.0, 20.0])
 def test_never_below_the_gaussian_closed_form(epsilon):
-    sigma = gaussian_noise_multiplier(epsilon=epsilon, delta=1e-5)
+    sigma = get_sigma_gaussian(epsilon, 1e-5)
     assert epsilon <= account([Mechanism(sigma * 3, steps=9)], delta=1e-5) <= epsilon * 1.01
 
 

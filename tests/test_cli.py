@@ -66,7 +66,8 @@ def test_the_front_is_chosen_on_validation_rows_and_holds_a_good_model(study):
     )
     for trial in trials[::16].itertuples():
         training = Mechanism(trial.noise_multiplier, trial.sample_rate, trial.steps)
-        spent = account([training, Mechanism(trial.threshold_noise_multiplier)], delta=1e-5)
+        counts = map(Mechanism, [trial.threshold_noise_multiplier, trial.check_noise_multiplier])
+        spent = account([training, *counts], delta=1e-5)
         assert trial.epsilon == pytest.approx(spent)
 
 
@@ -80,7 +81,7 @@ def test_the_saved_model_scores_raw_rows(study, fairpriv):
     predictions = pd.read_csv("scores.csv").prediction.to_numpy()
     assert (predictions == rows.income).mean() > 0.83
     assert np.ptp(pd.Series(predictions == ">50K").groupby(rows.sex.to_numpy()).mean()) < 0.06
-    assert "replace an input" in fairpriv(f"predict {study[0]} rows.csv --out rows.csv")[2]
+    assert "something else" in fairpriv(f"predict {study[0]} rows.csv --out rows.csv")[2]
 
 
 @pytest.mark.parametrize(

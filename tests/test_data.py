@@ -58,7 +58,7 @@ def test_a_file_as_people_save_it_reads_like_the_frame(people, roles, tmp_path, 
         (lambda t: t, {"group": None}, "--group"),
         (lambda t: t.assign(approved=t.approved + ["", "."] * 100), {}, "'yes', 'yes.'"),
         (lambda t: t.assign(team="a"), {}, "2 to 32 values, but has 1"),
-        (lambda t: t.assign(team=t.team.mask(t.index < 3)), {}, "'team' is empty in 3 rows"),
+        (lambda t: t.assign(team=t.team.mask(t.index < 3)), {}, "'team' is empty or NA in 3 rows"),
         (lambda t: t.assign(age=t.age.astype(str) + ",5"), {}, "'age' should hold numbers"),
         (lambda t: t.assign(age=["old", *t.age[1:]]), {}, "'old'"),
         (lambda t: t.rename(columns={"age": "income"}), {}, "2 columns are named 'income'"),
@@ -73,7 +73,13 @@ def test_a_bad_table_is_refused_with_its_cause(people, roles, tmp_path, change, 
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "empty"), ("é,b\n".encode("utf-16"), "UTF-8"), (b"a,b\n1,2,3\n", "line 2")],
+    [
+        (b"", "Empty"),
+        ("é,b\n".encode("latin-1"), "UTF8"),
+        (b"a,b\n1,2,3\n", "Row #2"),
+        (b"a,b\n1\n", "got 1"),
+        (b'a,b\n1,"x\n2,y\n3,"z\n', "Row 2 .* quote"),
+    ],
 )
 def test_an_unreadable_file_is_refused_with_its_cause(roles, tmp_path, content, message):
     (tmp_path / "t.csv").write_bytes(content)
@@ -94,7 +100,7 @@ def test_a_schema_chooses_columns_and_gives_public_facts(people, tmp_path):
 
 
 def test_numeric_labels_keep_their_type(people):
-    table = people.assign(approved=(people.approved == "yes") * 1)
+    table = people.assign(approved=((people.approved == "yes") * 1).astype("category"))
     assert data.load(table, label="approved", positive=0, group="team").layout.label_values == (
         1,
         0,
@@ -102,8 +108,8 @@ def test_numeric_labels_keep_their_type(people):
 
 
 def test_text_is_not_written_as_a_formula():
-    frame = pd.DataFrame({"name": ["=1+1", "@x", "-2+3", "-1", ">50K"]})
-    assert to_csv(frame).split() == ["name", "'=1+1", "'@x", "'-2+3", "-1", ">50K"]
+    frame = pd.DataFrame({"name": ["=1+1", "@x", "-2+3", "-1", "+", ">50K"]})
+    assert to_csv(frame).split() == ["name", "'=1+1", "'@x", "'-2+3", "-1", "+", ">50K"]
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

@@ -8,9 +8,11 @@ import numpy as np
 import optax
 import pytest
 from jax.flatten_util import ravel_pytree
+from scipy import stats
 
 from fairpriv_jax.networks import MLP
 from fairpriv_jax.privacy import Mechanism, clipped_gradient_sum, dp_sgd, logistic_loss, secret_key
+from fairpriv_jax.privacy.noise import standard_normal
 from fairpriv_jax.sweep import stack, sweep
 
 KEY = jax.random.key(0)
@@ -187,6 +189,13 @@ def test_lanes_differ_in_settings_share_one_trace_and_ignore_chunking():
     np.testing.assert_allclose(chunked, alone, atol=1e-4)
     np.testing.assert_array_equal(chunked, again)
     assert not np.allclose(chunked[0], chunked[1])
+
+
+def test_noise_is_gaussian_into_its_tails_and_uncorrelated():
+    noise = np.asarray(standard_normal(KEY, (2, 2_000_000)))
+    assert stats.kstest(noise.ravel(), "norm").pvalue > 0.01
+    assert (np.abs(noise) > 4).sum() == pytest.approx(2 * stats.norm.sf(4) * noise.size, rel=0.2)
+    assert abs(np.corrcoef(noise**2)[0, 1]) < 0.003
 
 
 def test_keys_are_fresh_unless_seeded_and_use_the_whole_seed():

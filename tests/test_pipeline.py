@@ -27,7 +27,7 @@ def test_the_stated_mechanisms_add_up_to_the_stated_budget(trained):
     statement = trained.model.statement
     charged = [entry.detail for entry in statement.stages if entry.status == "charged"]
     numbers = [[float(n) for n in re.findall(r"\d[\d.e-]*", detail)] for detail in charged]
-    assert len(numbers) == 3
+    assert len(numbers) == 4
     epsilon = account([Mechanism(*n[:3]) for n in numbers], delta=statement.delta - numbers[0][3])
     assert epsilon == pytest.approx(statement.epsilon, rel=1e-4)
     assert 0.99 < statement.epsilon <= 1
@@ -86,6 +86,25 @@ def test_a_missed_limit_and_a_useless_model_are_called_so(trained, people, roles
     noise = people.assign(approved=coin)
     assert "NOT USEFUL" in repr(fairpriv_jax.train(noise, test=noise[:3000], seed=1, **roles))
     assert "NOT USEFUL" not in repr(trained)
+
+
+def test_tied_scores_do_not_break_the_gap_limit_and_ignored_columns_are_named(people, roles):
+    level = (people.income > 25_000).astype(int) + (people.income > 45_000)
+    table = people[["team", "approved"]].assign(
+        level="L" + level.astype(str), code=[f"p{i}" for i in people.index]
+    )
+    training = fairpriv_jax.train(table, test=table, seed=0, **roles)
+    assert training.summary["test_gap"] <= 0.06
+    assert "ignores 'code'" in repr(training)
+
+
+def test_an_empty_row_keeps_its_place(trained, people):
+    rows = people[:3].reindex([0, 99, 1])
+    assert fairpriv_jax.predict(trained.model, rows).prediction.isna().tolist() == [
+        False,
+        True,
+        False,
+    ]
 
 
 def test_a_row_gets_one_prediction_alone_in_a_batch_and_after_reloading(trained, people, tmp_path):

@@ -1,28 +1,36 @@
-"""Chernoff information from samples, by cross-fitting a density-ratio estimator."""
+"""The front doors: Chernoff information from samples, or from log ratios computed elsewhere."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, PRNGKeyArray
+from jaxtyping import PRNGKeyArray, PyTree
 
-from fairpriv_jax.chernoff.readout import Estimate, read_out
+from fairpriv_jax.chernoff.folds import Recipe, cross_fit
+from fairpriv_jax.chernoff.readout import Scores, pooled_read_out
+from fairpriv_jax.chernoff.result import Estimate, Status
+from fairpriv_jax.chernoff.theory import gaussian_coefficient, information
 from fairpriv_jax.core import Progress, host_generator, silent
 from fairpriv_jax.errors import require
-from fairpriv_jax.ratio import Pair, RatioEstimator, TimeScore
+from fairpriv_jax.ratio import Pair, RatioEstimator
 from fairpriv_jax.sweep import on_cpu, stack, sweep
 
 FEWEST_ROWS = 20
-_DEFAULT = TimeScore()
-_HEAVY_TIES = 0.05  # the chance that two rows share a column's value
-_CPU_CHUNK = 2
+Samples = Sequence[Sequence[ArrayLike]]
+_DEFAULT = Recipe()
+_GPU_CHUNK_ROWS = 4_000_000
 
 
 def chernoff_information(
-    key: PRNGKeyArray, x0: ArrayLike, x1: ArrayLike, *, estimator: RatioEstimator = _DEFAULT
+    key: PRNGKeyArray,
+    x0: ArrayLike,
+    x1: ArrayLike,
+    *,
+    estimator: RatioEstimator | Recipe = _DEFAULT,
 ) -> Estimate:
     """Estimates the Chernoff information between the distributions behind two samples.
 
@@ -30,32 +38,62 @@ def chernoff_information(
     """
     first, second = _checked(x0, x1)
     pooled = np.concatenate([first, second])
-    # Constant and repeated columns carry nothing, and the units of the others do not matter.
-    kept = np.sort(np.unique(pooled, axis=1, return_index=True)[1])
-    kept = kept[np.ptp(pooled[:, kept], axis=0) > 0]
-    require(len(kept) > 0, "Every column is constant; there is nothing to compare.")
-    pooled = pooled[:, kept] - np.median(pooled[:, kept], axis=0)
-    pooled /= np.abs(pooled).mean(0)
+    distinct = {column.tobytes(): column for column in pooled.T if np.ptp(column) > 0}
+    require(distinct, "Every column is constant; there is nothing to compare.")
+    pooled = np.stack(list(distinct.values()), axis=1)
+    if getattr(_as_recipe(estimator).estimator, "precondition", True):
+        # Units do not matter, and this keeps their offsets from using up float32.
+        pooled -= np.median(pooled, axis=0)
+        pooled /= np.abs(pooled).mean(0)
     curves = noise_curves(key, [np.split(pooled, [len(first)])], [0.0], estimator=estimator)
     return jax.tree.map(lambda leaf: leaf[0, 0], curves)
 
 
 def noise_curves(
     key: PRNGKeyArray,
-    samples: Sequence[Sequence[ArrayLike]],
+    samples: Samples,
     noise_variances: Sequence[float],
     *,
-    estimator: RatioEstimator = _DEFAULT,
+    estimator: RatioEstimator | Recipe = _DEFAULT,
     progress: Progress = silent,
 ) -> Estimate:
     """Chernoff information of each pair in `samples`, after Gaussian noise of each variance.
 
     All are lanes of one compiled sweep. The result's leaves have shape (pairs, variances).
     """
+    recipe = _as_recipe(estimator)
+    curves = over_noise(cross_fit, key, samples, noise_variances, recipe, progress=progress)
+    if recipe.read_out is pooled_read_out:
+        # Where the rows barely overlap, only a model can say what lies between them.
+        for pair, level in np.argwhere(curves.status == Status.SEPARATED):
+            guess = _gaussian_guess(*_checked(*samples[pair]), noise_variances[level])
+            curves.value[pair, level] = np.fmax(guess, curves.lower[pair, level])
+    return curves
+
+
+def from_log_ratios(at_x0: ArrayLike, at_x1: ArrayLike) -> Estimate:
+    """Reads C from log p1/p0 at rows of each sample, which its fit must not have seen."""
+    first, second = _checked(*(np.clip(np.asarray(f, float), -1e3, 1e3) for f in (at_x0, at_x1)))
+    terms = np.concatenate([first, second], dtype=np.float32)
+    membership = np.repeat(np.eye(2, dtype=np.float32), [len(first), len(second)], axis=1)
+    return jax.device_get(jax.jit(pooled_read_out)(Scores(terms, terms, membership)))  # type: ignore[arg-type]
+
+
+def over_noise(
+    function: Callable[[PRNGKeyArray, Pair, Recipe], PyTree],
+    key: PRNGKeyArray,
+    samples: Samples,
+    noise_variances: Sequence[float],
+    recipe: Recipe,
+    *,
+    progress: Progress = silent,
+) -> PyTree:
+    """Sweeps `function` over every pair and noise variance, which are the two leading axes."""
     require(len(noise_variances) > 0, "Give at least one noise variance.")
     for variance in noise_variances:
-        require(0 <= variance < np.inf, f"A noise variance must be 0 or more, not {variance}.")
+        require(0 <= variance < 1e30, f"A noise variance must be 0 or more, not {variance}.")
     checked = [_checked(*sample) for sample in samples]
+    require(len({x0.shape[1] for x0, _ in checked}) == 1, "Give pairs that have one column count.")
     capacity = max(len(x0) + len(x1) for x0, x1 in checked)
     shuffle_key, fit_key = jax.random.split(key)
     shuffler = host_generator(shuffle_key)
@@ -63,59 +101,41 @@ def noise_curves(
     grid = np.meshgrid(
         np.arange(len(samples)), np.array(noise_variances, np.float32), indexing="ij"
     )
-    estimates = sweep(
-        _lane,
+    lanes = sweep(
+        _lane_of(function),
         fit_key,
         tuple(axis.ravel() for axis in grid),
         pairs,
-        estimator,
-        chunk_size=_CPU_CHUNK if on_cpu() else None,
+        recipe,
+        chunk_size=1 if on_cpu() else max(_GPU_CHUNK_ROWS // capacity, 1),
         progress=progress,
     )
-    return jax.tree.map(lambda leaf: leaf.reshape(grid[0].shape), estimates)
+    return jax.tree.map(lambda leaf: leaf.reshape(grid[0].shape + leaf.shape[1:]), lanes)
 
 
-def cross_fit(key: PRNGKeyArray, pair: Pair, estimator: RatioEstimator) -> Estimate:
-    """The pure core: fits on each half of the rows, and evaluates on the other half.
+@cache
+def _lane_of(function: Callable[..., Any]) -> Callable[..., Any]:
+    def lane(key: PRNGKeyArray, place: tuple, pairs: Pair, recipe: Recipe) -> PyTree:
+        index, noise_variance = place
+        pair = jax.tree.map(lambda leaf: leaf[index], pairs)
+        return function(key, replace(pair, noise_variance=noise_variance), recipe)
 
-    The pair's capacity must be even, and its rows in random order within each sample.
-    """
-    ends = jnp.cumsum(pair.sizes)
-    halves = Pair(
-        jnp.stack([pair.rows[0::2], pair.rows[1::2]]),
-        jnp.diff(jnp.stack([(ends + 1) // 2, ends // 2]), prepend=0),
-        jnp.full(2, pair.noise_variance),
-    )
-
-    def evaluate(key: PRNGKeyArray, seen: Pair, unseen: Pair) -> tuple[Array, Array]:
-        fit_key, noise_key = jax.random.split(key)
-        fitted = estimator.fit(fit_key, seen)
-        return estimator.log_ratio(fitted, unseen.noisy_rows(noise_key)), unseen.membership()
-
-    swapped = jax.tree.map(lambda leaf: leaf[::-1], halves)
-    terms, membership = jax.vmap(evaluate)(jax.random.split(key), halves, swapped)
-    return read_out(
-        jnp.concatenate(terms), jnp.concatenate(membership, axis=1), tied=_has_heavy_ties(pair)
-    )
+    return lane
 
 
-def _lane(key: PRNGKeyArray, lane: tuple, pairs: Pair, estimator: RatioEstimator) -> Estimate:
-    index, noise_variance = lane
-    pair = jax.tree.map(lambda leaf: leaf[index], pairs)
-    return cross_fit(key, replace(pair, noise_variance=noise_variance), estimator)
+def _as_recipe(estimator: RatioEstimator | Recipe) -> Recipe:
+    return estimator if isinstance(estimator, Recipe) else Recipe(estimator)
 
 
-def _has_heavy_ties(pair: Pair) -> Bool[Array, ""]:
-    real = pair.membership().sum(0)[1:]
-    matches = real @ (pair.rows[1:] == pair.rows[:-1])
-    tied = (matches > _HEAVY_TIES * real.sum()) & (matches < real.sum())
-    return (pair.noise_variance == 0) & tied.any()
+def _gaussian_guess(x0: np.ndarray, x1: np.ndarray, noise_variance: float) -> float:
+    noise = (noise_variance + 1e-6 * np.concatenate([x0, x1]).var(0)) * np.eye(x0.shape[1])
+    moments = [moment for x in (x0, x1) for moment in (x.mean(0), np.cov(x.T) + noise)]
+    return float(information(gaussian_coefficient(*moments)).value)
 
 
 def _packed(shuffler: np.random.Generator, x0: np.ndarray, x1: np.ndarray, capacity: int) -> Pair:
     rows = np.concatenate([shuffler.permutation(x0), shuffler.permutation(x1)], dtype=np.float32)
-    padding = capacity + capacity % 2 - len(rows)
-    return Pair(np.pad(rows, ((0, padding), (0, 0))), np.array([len(x0), len(x1)]))  # type: ignore[arg-type]
+    return Pair(np.pad(rows, ((0, capacity - len(rows)), (0, 0))), np.array([len(x0), len(x1)]))  # type: ignore[arg-type]
 
 
 def _checked(x0: ArrayLike, x1: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from fairpriv_jax.pipeline import Coded
 
 _MISSING = ("", "?")
 _MISSING_NUMBER = (*_MISSING, "na", "n/a", "#n/a", "nan", "null", "none", "-", ".")
-_NUMBER_LIKE = r"[^\w]{0,3}\d[\d\s.,']*%?\)?"  # also 1,5 and $1,200 and 12%
+_NUMBER_LIKE = r"[^\w]{0,3}\d[\d\s.,']*[%)\x22]?"  # also 1,5 and $1,200 and 12%
 
 
 def listed(values: Iterable[object], most: int = 6) -> str:
@@ -68,8 +68,7 @@ def looks_numeric(column: pd.Series) -> bool:
     if pd.api.types.is_numeric_dtype(column):
         return True
     codes, text = _distinct_text(column)
-    counts = np.bincount(codes + 1, minlength=len(text) + 1)[1:]
-    filled = counts * ~text.str.lower().isin(_MISSING_NUMBER)
+    filled = Coded(codes, tuple(text)).counts() * ~text.str.lower().isin(_MISSING_NUMBER)
     numeric = pd.to_numeric(text, errors="coerce").notna() | text.str.fullmatch(_NUMBER_LIKE)
     return bool(filled @ numeric > filled.sum() / 2)
 

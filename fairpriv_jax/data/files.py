@@ -2,49 +2,52 @@
 
 import os
 import re
-import warnings
-import zlib
 from pathlib import Path
 
 import pandas as pd
-from pandas.io.common import get_handle
+import pyarrow as pa
+from pyarrow import csv
 
 from fairpriv_jax.errors import InputError, require
 
+MOST_COLUMNS = 2000
 _DELIMITERS = ",;\t|"
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
+_BLOCK_BYTES = 2**22
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$)")
 
 
 def read_frame(path: Path) -> pd.DataFrame:
     """Reads a delimited UTF-8 file with a header line, gzipped or not. Every cell stays text."""
-    require(path.is_file(), f"There is no file at {path}.")
     try:
-        with get_handle(path, "r", encoding="utf-8-sig", compression="infer") as handle:
-            header = next((line for line in handle.handle if line.strip()), "")
-        require(header, f"{path} is empty.")
+        with pa.input_stream(path) as stream:
+            start = stream.read(_BLOCK_BYTES).decode(errors="replace")
+        header = next(iter(start.strip("\ufeff \r\n").splitlines()), "")
         delimiter = max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", header).count)
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            # The header is read as a row, since pandas would rename a repeated name.
-            cells = pd.read_csv(
-                path,
-                sep=delimiter,
-                header=None,
-                dtype=object,
-                na_filter=False,
-                skipinitialspace=True,
-            )
-    except InputError:
-        raise
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8.") from error
-    except (ValueError, OSError, EOFError, zlib.error, pd.errors.ParserWarning) as error:
-        detail = str(error).split("C error: ")[-1].strip()
-        raise InputError(
-            f"Cannot read {path} as a table whose first line names the columns: {detail}"
-        ) from error
-    return (
-        cells[1:].reset_index(drop=True).set_axis([name.strip() for name in cells.iloc[0]], axis=1)
-    )
+        # The header is read as a row, so that a repeated name is kept as it is.
+        table = csv.read_csv(
+            path,
+            csv.ReadOptions(
+                use_threads=False, block_size=_BLOCK_BYTES, autogenerate_column_names=True
+            ),
+            csv.ParseOptions(
+                delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+            ),
+            csv.ConvertOptions(column_types={f"f{i}": pa.string() for i in range(MOST_COLUMNS)}),
+        )
+    except (ValueError, OSError) as error:
+        detail = str(error).removeprefix("CSV parse error: ")[:150]
+        raise InputError(f"Cannot read {path} as UTF-8 CSV with a header line: {detail}") from error
+    cells = table.to_pandas().astype(str)
+    for _, column in cells.items():
+        broken = column[column.str.contains("\n", regex=False)]
+        swallowed = broken.index[broken.str.count(re.escape(delimiter)) >= cells.shape[1] - 1]
+        require(
+            swallowed.empty, f"Row {swallowed.min() + 1} of {path} has a quote that is not closed."
+        )
+    names = [name.strip() for name in cells.iloc[0]]
+    return cells[1:].reset_index(drop=True).set_axis(names, axis=1)
 
 
 def to_csv(frame: pd.DataFrame) -> str:

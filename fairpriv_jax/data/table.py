@@ -15,10 +15,19 @@ from fairpriv_jax.data.cells import (
     looks_numeric,
     spelled,
 )
-from fairpriv_jax.data.files import read_frame
+from fairpriv_jax.data.files import MOST_COLUMNS, read_frame
 from fairpriv_jax.data.schema import Schema, read_schema
-from fairpriv_jax.errors import require
-from fairpriv_jax.pipeline import Categorical, Coded, Column, Layout, Numeric, Rows, Values
+from fairpriv_jax.errors import InputError, require
+from fairpriv_jax.pipeline import (
+    Categorical,
+    Coded,
+    Column,
+    LabelValue,
+    Layout,
+    Numeric,
+    Rows,
+    Values,
+)
 
 Source: TypeAlias = str | Path | pd.DataFrame
 """A built-in name, the path of a file, or a DataFrame."""
@@ -27,7 +36,7 @@ BUILT_IN = ("adult",)
 _FOLDER = Path(__file__).with_name("builtin")
 _FEWEST_ROWS = 100
 _MOST_GROUPS = 32
-_MOST_COLUMNS = 2000
+_MISSING_NAMES = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
 
 
 class Roles(TypedDict, total=False):
@@ -65,19 +74,30 @@ def load(
     whole = as_frame(source)
     absent = [f"--{role}" for role in options if getattr(given, role) is None]
     require(not absent, f"Say what to predict and for whom: give {' '.join(absent)}, or --schema.")
-    frame = without_blank_rows(whole)
+    frame = whole[filled_rows(whole)]
     require(
         len(frame) >= _FEWEST_ROWS,
         f"The table has {len(frame)} rows; at least {_FEWEST_ROWS} are needed.",
     )
     layout = _layout(frame, given)
     name = "a DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
-    return Table(name, frame, layout, read_rows(frame, layout), len(whole) - len(frame))
+    rows = read_rows(frame, layout)
+    for column in layout.columns:
+        if isinstance(column, Categorical) and column.categories:
+            found = as_names(find_column(frame, column.name)).names
+            require(
+                not found or set(found) & set(column.categories),
+                f"Column {column.name!r} has none of the schema's categories, but {listed(found)}.",
+            )
+    return Table(name, frame, layout, rows, len(whole) - len(frame))
 
 
 def as_frame(source: Source) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         return source
+    require(
+        isinstance(source, str | Path), f"Give a DataFrame or a path, not {type(source).__name__}."
+    )
     if _is_built_in(source):
         return read_frame(_FOLDER / f"{source}.csv.gz")
     require(
@@ -87,11 +107,12 @@ def as_frame(source: Source) -> pd.DataFrame:
     return read_frame(Path(source))
 
 
-def without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    blank = np.arange(len(frame))
-    for place in range(frame.shape[1]):
-        blank = blank[as_names(frame.iloc[blank, place]).codes < 0]
-    return frame.take(np.delete(np.arange(len(frame)), blank)) if len(blank) else frame
+def filled_rows(frame: pd.DataFrame) -> np.ndarray:
+    """True for each row that has anything in it."""
+    filled = np.zeros(len(frame), bool)
+    for _, column in frame.items():
+        filled[~filled] = as_names(column[~filled]).codes >= 0
+    return filled
 
 
 def read_rows(frame: pd.DataFrame, layout: Layout) -> Rows:
@@ -118,8 +139,8 @@ def _is_built_in(source: Source) -> bool:
 
 def _layout(frame: pd.DataFrame, schema: Schema) -> Layout:
     require(
-        frame.shape[1] <= _MOST_COLUMNS,
-        f"The table has {frame.shape[1]} columns; the limit is {_MOST_COLUMNS}.",
+        frame.shape[1] <= MOST_COLUMNS,
+        f"The table has {frame.shape[1]} columns; the limit is {MOST_COLUMNS}.",
     )
     label, group = find_column(frame, str(schema.label)), find_column(frame, str(schema.group))
     require(label.name != group.name, f"The label and the group are both {label.name!r}.")
@@ -140,11 +161,10 @@ def _layout(frame: pd.DataFrame, schema: Schema) -> Layout:
         f"{len(groups.names)}: {listed(groups.names)}.",
     )
     positive = labels.names.index(spelled(schema.positive))
-    values = labels.names[1 - positive], labels.names[positive]
-    if pd.api.types.is_numeric_dtype(label):
-        values = tuple(
-            label.iloc[(labels.codes == i).argmax()].item() for i in (1 - positive, positive)
-        )
+    values = (
+        _own_value(label, labels.codes != positive),
+        _own_value(label, labels.codes == positive),
+    )
 
     roles = label.name, group.name
     if schema.columns is None:
@@ -160,12 +180,20 @@ def _inferred(column: pd.Series) -> Column:
     return Numeric(column.name) if looks_numeric(column) else Categorical(column.name)
 
 
+def _own_value(column: pd.Series, where: np.ndarray) -> LabelValue:
+    """The value as the user wrote it, in a type that JSON keeps."""
+    value = np.asarray(column.iloc[where.argmax()]).item()
+    return value if isinstance(value, int | float) else str(value).strip()
+
+
 def _complete(column: pd.Series) -> Coded:
     coded = as_names(column)
-    missing = int((coded.codes < 0).sum())
-    require(
-        missing == 0, f"Column {column.name!r} is empty in {missing} rows; fill or remove them."
-    )
+    missing = (coded.codes < 0) | (coded.recoded(_MISSING_NAMES) >= 0)
+    if missing.any():
+        raise InputError(
+            f"Column {column.name!r} is empty or NA in {missing.sum():,} rows, first in data row "
+            f"{missing.argmax() + 1}; fill or remove them, or rename NA if it is a real value."
+        )
     return coded
 
 

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from fairpriv_jax.core import Scalar, pytree
 from fairpriv_jax.fairness.metrics import count_cells
 
+_BINS = 24
 _SPREAD = 2.0  # bins are even in sigmoid(logit / _SPREAD)
 _NEVER = 1e30  # a finite threshold that no score passes
 
@@ -35,12 +36,11 @@ def score_histogram(
     groups: Int[Array, " rows"],
     *,
     group_count: int,
-    bins: int = 24,
 ) -> Float[Array, "groups 2 bins"]:
     """Counts rows by group, label and score, in bins that do not depend on the rows."""
-    places = jnp.nan_to_num(jax.nn.sigmoid(logits / _SPREAD)) * bins
-    cells = jnp.minimum(places.astype(jnp.int32), bins - 1)
-    return count_cells(cells, labels, groups, cell_count=bins, group_count=group_count)
+    places = jnp.nan_to_num(jax.nn.sigmoid(logits / _SPREAD)) * _BINS
+    cells = jnp.minimum(places.astype(jnp.int32), _BINS - 1)
+    return count_cells(cells, labels, groups, cell_count=_BINS, group_count=group_count)
 
 
 def fit_thresholds(
@@ -49,11 +49,13 @@ def fit_thresholds(
     max_gap: Scalar,
     noise: Scalar = 0.0,
     margin: Scalar = 1.0,
+    interpolate: bool = True,
 ) -> Thresholds:
     """Maximises accuracy with all groups' positive rates within `max_gap` of each other.
 
     `noise` is the deviation of each count's noise. So that new rows also meet the limit, the fit
-    aims `margin` standard errors inside it, but never below half of it.
+    aims `margin` standard errors inside it, but never below half of it. To `interpolate` is to cut
+    inside a bin as if its scores were evenly spread, which tied scores are not.
     """
     bins = histogram.shape[-1]
     sizes = histogram.sum((1, 2))
@@ -70,14 +72,15 @@ def fit_thresholds(
     gains = (passed[:, 1] - passed[:, 0]) * sizes[:, None]
 
     base_rate = jnp.clip(pooled[1].sum(), 0.0, 1.0)
-    variances = base_rate * (1 - base_rate) / sizes + (noise / sizes) ** 2 * bins / 2
+    variances = base_rate * (1 - base_rate) / sizes + (_summed_noise(noise, bins) / sizes) ** 2
     supported = ~lost & (jnp.sqrt(variances) <= jnp.maximum(max_gap, 0.01))
     error = jnp.sqrt(jax.lax.top_k(jnp.append(jnp.where(supported, variances, 0), 0), 2)[0].sum())
     width = jnp.maximum(max_gap - margin * error, max_gap / 2)
 
     def best_within(floor: Array, rates: Array, gains: Array) -> tuple[Array, Array]:
         options = jnp.clip(rates, floor, floor + width)
-        values = jnp.interp(options, rates, gains)
+        allowed = interpolate | (options == rates)
+        values = jnp.where(allowed, jnp.interp(options, rates, gains), -jnp.inf)
         return options[values.argmax()], values.max()
 
     # Gain is piecewise linear in rate, so the best window has an end at some bin's edge.
@@ -89,6 +92,21 @@ def fit_thresholds(
     )
     logits = _SPREAD * jax.scipy.special.logit(jnp.clip(places, 0.0, 1.0))
     return Thresholds(jnp.clip(logits, -_NEVER, _NEVER), supported)
+
+
+def misses_limit(
+    decisions: Float[Array, "groups 2"], *, max_gap: Scalar, noise: Scalar, histogram_noise: Scalar
+) -> Bool[Array, ""]:
+    """Whether counts of negative and positive decisions show a gap that noise cannot explain."""
+    sizes = jnp.maximum(decisions.sum(1), 1.0)
+    rates = decisions[:, 1] / sizes
+    errors = 1.5 * jnp.hypot(noise, _summed_noise(histogram_noise, _BINS)) / sizes
+    return jnp.max(rates - errors) - jnp.min(rates + errors) > max_gap
+
+
+def _summed_noise(noise: Scalar, bins: int) -> Scalar:
+    """The noise in the count above a threshold, which spans about a quarter of a group's cells."""
+    return noise * (bins / 2) ** 0.5
 
 
 def _rising(rates: Float[Array, "groups edges"]) -> Float[Array, "groups edges"]:

@@ -1,6 +1,6 @@
 """From raw rows to a private and fair model: survey, encode, train, threshold."""
 
-from fairpriv_jax.pipeline.encode import as_dataset, encode, even_knots
+from fairpriv_jax.pipeline.encode import as_dataset, encode, even_knots, is_blind
 from fairpriv_jax.pipeline.fit import Classifier, Structure, fit_classifier, run_trial
 from fairpriv_jax.pipeline.model import Model, train_model
 from fairpriv_jax.pipeline.plan import (
@@ -13,7 +13,16 @@ from fairpriv_jax.pipeline.plan import (
     make_plan,
     survey_cost,
 )
-from fairpriv_jax.pipeline.rows import Categorical, Coded, Column, Layout, Numeric, Rows, Values
+from fairpriv_jax.pipeline.rows import (
+    Categorical,
+    Coded,
+    Column,
+    LabelValue,
+    Layout,
+    Numeric,
+    Rows,
+    Values,
+)
 from fairpriv_jax.pipeline.statement import Statement
 from fairpriv_jax.pipeline.survey import survey
 
@@ -23,6 +32,7 @@ __all__ = [
     "Classifier",
     "Coded",
     "Column",
+    "LabelValue",
     "Layout",
     "Model",
     "Numeric",
@@ -38,6 +48,7 @@ __all__ = [
     "encode",
     "even_knots",
     "fit_classifier",
+    "is_blind",
     "make_budget",
     "make_plan",
     "run_trial",

@@ -23,6 +23,11 @@ def width(column: Column) -> int:
     return len(column.categories or ()) + 1
 
 
+def is_blind(column: Column) -> bool:
+    """Whether the encoding keeps nothing of the column's values."""
+    return not (column.knots if isinstance(column, Numeric) else column.categories)
+
+
 def encode(columns: Sequence[Column], values: Values) -> np.ndarray:
     """The (rows, features) matrix. Each column adds at most 2 to a row's squared norm."""
     first = next(iter(values.values()))

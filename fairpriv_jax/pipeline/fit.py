@@ -1,4 +1,4 @@
-"""The compiled part of the pipeline: DP-SGD, then thresholds from one noisy histogram."""
+"""The compiled part of the pipeline: DP-SGD, then thresholds from noisy counts."""
 
 from dataclasses import field
 
@@ -14,6 +14,8 @@ from fairpriv_jax.networks import MLP
 from fairpriv_jax.pipeline.plan import Plan
 from fairpriv_jax.privacy import dp_sgd, release_counts
 
+_MICROBATCH_SIZE = 512
+
 
 @pytree
 class Structure:
@@ -21,7 +23,6 @@ class Structure:
 
     group_count: int = field(metadata=STATIC)
     hidden: tuple[int, ...] = field(default=(), metadata=STATIC)
-    microbatch_size: int = field(default=512, metadata=STATIC)
 
     @property
     def network(self) -> MLP:
@@ -49,8 +50,8 @@ class Classifier:
 def fit_classifier(
     key: PRNGKeyArray, plan: Plan, structure: Structure, rows: Dataset
 ) -> Classifier:
-    """Guarantee: `rows` are read only through `plan.training` and `plan.thresholds`."""
-    init_key, training_key, histogram_key = jax.random.split(key, 3)
+    """Guarantee: `rows` are read only through the plan's three mechanisms."""
+    init_key, training_key, threshold_key = jax.random.split(key, 3)
     network = structure.network
     params = dp_sgd(
         training_key,
@@ -62,20 +63,33 @@ def fit_classifier(
         optimizer=optax.adam(lambda step: plan.learning_rate * (1 - step / plan.training.steps)),
         mechanism=plan.training,
         max_grad_norm=plan.max_grad_norm,
-        microbatch_size=structure.microbatch_size,
+        microbatch_size=_MICROBATCH_SIZE,
     )
-    histogram = fairness.score_histogram(
-        _logits(structure, params, rows.features),
-        rows.labels,
-        rows.groups,
-        group_count=structure.group_count,
+    logits = _logits(structure, params, rows.features)
+    return Classifier(structure, params, _thresholds(threshold_key, plan, structure, logits, rows))
+
+
+def _thresholds(
+    key: PRNGKeyArray, plan: Plan, structure: Structure, logits: Array, rows: Dataset
+) -> fairness.Thresholds:
+    """Cuts inside the histogram's bins, unless a second count shows that tied scores spoil that."""
+    histogram_key, check_key = jax.random.split(key)
+    count, noise = structure.group_count, plan.thresholds.noise_multiplier
+    histogram = fairness.score_histogram(logits, rows.labels, rows.groups, group_count=count)
+    noisy = release_counts(histogram_key, histogram, plan.thresholds)
+    inside, at_edges = (
+        fairness.fit_thresholds(noisy, max_gap=plan.max_gap, noise=noise, interpolate=interpolate)
+        for interpolate in (True, False)
     )
-    thresholds = fairness.fit_thresholds(
-        release_counts(histogram_key, histogram, plan.thresholds),
+    decisions = inside.decide(logits, rows.groups)
+    counts = fairness.confusion(decisions, rows.labels, rows.groups, group_count=count).sum(1)
+    missed = fairness.misses_limit(
+        release_counts(check_key, counts, plan.check),
         max_gap=plan.max_gap,
-        noise=plan.thresholds.noise_multiplier,
+        noise=plan.check.noise_multiplier,
+        histogram_noise=noise,
     )
-    return Classifier(structure, params, thresholds)
+    return optax.tree.where(missed, at_edges, inside)
 
 
 def run_trial(

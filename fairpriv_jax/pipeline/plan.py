@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from fairpriv_jax.core import Scalar, pytree
 from fairpriv_jax.errors import require
 from fairpriv_jax.pipeline.rows import Column
-from fairpriv_jax.pipeline.survey import histogram_count
+from fairpriv_jax.pipeline.survey import histogram_count, names_categories
 from fairpriv_jax.privacy import Mechanism, calibrate, gaussian_noise_multiplier
 
 # Gaussian releases add up in 1/σ², so these are shares of that sum. DP-SGD gets what is left.
 _SURVEY_SHARE = 0.15
 _THRESHOLD_SHARE = 0.15
+_CHECK_SHARE = 0.02
 _NAMING_SHARE = 0.2  # of δ, for naming categories that no schema lists
 
 
@@ -49,6 +50,7 @@ class Plan:
 
     training: Mechanism
     thresholds: Mechanism
+    check: Mechanism
     max_grad_norm: Scalar
     learning_rate: Scalar
     max_gap: Scalar
@@ -58,7 +60,7 @@ def make_budget(*, epsilon: float, delta: float | None, max_gap: float, rows: in
     """Checks the limits. δ defaults to 1e-5, or a smaller power of ten well under 1/rows."""
     if delta is None:
         delta = 10.0 ** -max(5, math.ceil(math.log10(2 * rows)))
-    require(0.01 <= epsilon <= 100, f"epsilon must be from 0.01 to 100, not {epsilon:g}.")
+    require(0.01 <= epsilon <= 50, f"epsilon must be from 0.01 to 50, not {epsilon:g}.")
     require(
         1e-9 <= delta < 1 / rows,
         f"delta must be from 1e-9 to below 1/rows, which is {1 / rows:.2g}, not {delta:g}.",
@@ -69,7 +71,7 @@ def make_budget(*, epsilon: float, delta: float | None, max_gap: float, rows: in
 
 def default_settings(budget: Budget, *, rows: int) -> Settings:
     """Settings that follow from the budget and the row count, with no look at the rows."""
-    signal = rows / gaussian_noise_multiplier(epsilon=budget.epsilon, delta=budget.delta)
+    signal = rows / float(gaussian_noise_multiplier(epsilon=budget.epsilon, delta=budget.delta))
     return Settings(
         budget.epsilon,
         budget.max_gap,
@@ -83,17 +85,18 @@ def default_settings(budget: Budget, *, rows: int) -> Settings:
 def survey_cost(columns: Sequence[Column], *, epsilon: float, delta: float) -> SurveyCost:
     """The survey's part of a budget, which is nothing when the schema is complete."""
     steps = histogram_count(columns)
-    noise = gaussian_noise_multiplier(epsilon=epsilon, delta=delta)
+    noise = float(gaussian_noise_multiplier(epsilon=epsilon, delta=delta))
     mechanism = Mechanism(noise * math.sqrt(steps / _SURVEY_SHARE), steps=steps)
-    return SurveyCost(mechanism, _NAMING_SHARE * delta if steps else 0.0)
+    return SurveyCost(mechanism, _NAMING_SHARE * delta * names_categories(columns))
 
 
 def make_plan(
     settings: Settings, *, survey: SurveyCost, delta: float, rows: int, columns: int
 ) -> tuple[Plan, float]:
     """Sets DP-SGD's noise so that all stages together meet the budget. Also returns their ε."""
-    noise = gaussian_noise_multiplier(epsilon=settings.epsilon, delta=delta)
+    noise = float(gaussian_noise_multiplier(epsilon=settings.epsilon, delta=delta))
     thresholds = Mechanism(noise / math.sqrt(_THRESHOLD_SHARE))
+    check = Mechanism(noise / math.sqrt(_CHECK_SHARE))
 
     def training(noise_multiplier: float) -> Mechanism:
         return Mechanism.from_epochs(
@@ -105,7 +108,7 @@ def make_plan(
 
     shape = training(1.0)
     noise_multiplier, epsilon = calibrate(
-        lambda scale: [survey.mechanism, training(scale), thresholds],
+        lambda scale: [survey.mechanism, training(scale), thresholds, check],
         target_epsilon=settings.epsilon,
         target_delta=delta - survey.delta,
         start=math.hypot(0.6, 1.1 * noise * shape.sample_rate * math.sqrt(shape.steps)),
@@ -114,6 +117,7 @@ def make_plan(
     plan = Plan(
         training(noise_multiplier),
         thresholds,
+        check,
         max_grad_norm,
         settings.learning_rate,
         settings.max_gap,

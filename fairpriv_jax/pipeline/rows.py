@@ -48,6 +48,9 @@ class Coded:
     def __getitem__(self, rows: np.ndarray | slice) -> "Coded":
         return Coded(self.codes[rows], self.names)
 
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+
     def recoded(self, names: tuple[str, ...]) -> np.ndarray:
         """Indices into `names`, and −1 for any other value."""
         places = {name: place for place, name in enumerate(names)}

@@ -34,7 +34,7 @@ def make_statement(
         if seeded
         else "The noise came from 64 bits of the operating system's entropy, which were not kept.",
         "The generator is Threefry, which is not certified for cryptography. Noise and sampling "
-        "use 32-bit floats, and the noise stops near 5.4 deviations. The accounting assumes "
+        "use 32-bit floats, and the noise stops near 6.3 deviations. The accounting assumes "
         "exact Gaussians.",
     )
     encoding = (
@@ -47,16 +47,18 @@ def make_statement(
             "Facts about the table",
             "public",
             "the count of training rows, column names and kinds, the two label values, the group "
-            "names, and any bounds and categories in the schema",
+            "names, and any bounds and categories in the schema; all but the schema are read from "
+            "the table without noise",
         ),
         encoding,
         Entry("Training", "charged", f"DP-SGD: {_described(plan.training)}"),
         Entry("Group thresholds", "charged", f"score histogram: {_described(plan.thresholds)}"),
+        Entry("Check of the gap", "charged", f"counts of decisions: {_described(plan.check)}"),
         Entry(
             "Figures and reports",
             "not covered",
-            "test and validation figures, the diagnosis and the search read rows without noise; "
-            "the model holds none of them",
+            "test and validation figures, the diagnosis, the search and error messages read rows "
+            "without noise; the model holds none of them",
         ),
         Entry(
             "Choosing among runs",

@@ -29,6 +29,10 @@ def histogram_count(columns: Sequence[Column]) -> int:
     return _ROUNDS * len(numeric) + len(categorical)
 
 
+def names_categories(columns: Sequence[Column]) -> bool:
+    return bool(_unknown(columns)[1])
+
+
 def survey(
     key: PRNGKeyArray,
     columns: Sequence[Column],
@@ -62,7 +66,7 @@ def _categories(
     key: PRNGKeyArray, columns: list[Coded], mechanism: Mechanism, delta: float
 ) -> list[tuple[str, ...]]:
     """The names that are common enough to give nobody away."""
-    counts = [np.bincount(c.codes + 1, minlength=len(c.names) + 1)[1:] for c in columns]
+    counts = [c.counts() for c in columns]
     noisy = np.asarray(release_counts(key, np.concatenate(counts), mechanism))
     threshold = visibility_threshold(mechanism, delta=delta / len(columns))
     parts = np.split(noisy, np.cumsum([len(c) for c in counts])[:-1])

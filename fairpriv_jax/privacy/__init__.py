@@ -3,7 +3,6 @@
 from fairpriv_jax.privacy.accounting import (
     account,
     calibrate,
-    gaussian_noise_multiplier,
     get_epsilon,
 )
 from fairpriv_jax.privacy.clipping import clipped_gradient_sum
@@ -11,6 +10,12 @@ from fairpriv_jax.privacy.counts import release_counts, visibility_threshold
 from fairpriv_jax.privacy.dpsgd import dp_sgd, logistic_loss, microbatch_size_for
 from fairpriv_jax.privacy.keys import secret_key
 from fairpriv_jax.privacy.mechanism import Mechanism
+from fairpriv_jax.privacy.perturbation import (
+    gaussian_noise_multiplier,
+    perturb_inputs,
+    perturbation_epsilon,
+    perturbation_variance,
+)
 
 __all__ = [
     "Mechanism",
@@ -22,6 +27,9 @@ __all__ = [
     "get_epsilon",
     "logistic_loss",
     "microbatch_size_for",
+    "perturb_inputs",
+    "perturbation_epsilon",
+    "perturbation_variance",
     "release_counts",
     "secret_key",
     "visibility_threshold",

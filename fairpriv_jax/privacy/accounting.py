@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 from dp_accounting.pld import privacy_loss_distribution as pld
-from scipy import optimize, special
+from scipy import special
 
 from fairpriv_jax.errors import InputError, require
 from fairpriv_jax.privacy.mechanism import Mechanism
@@ -88,17 +88,6 @@ def calibrate(
     if best is None:
         raise InputError(f"No noise reaches epsilon {target_epsilon}; ask for a larger one.")
     return best
-
-
-def gaussian_noise_multiplier(*, epsilon: float, delta: float) -> float:
-    """The exact noise at which one Gaussian release has (ε, δ); Balle and Wang, 2018."""
-
-    def excess_delta(sigma: float) -> float:
-        half, shift = 0.5 / sigma, epsilon * sigma
-        tail = math.exp(epsilon + special.log_ndtr(-half - shift))
-        return special.ndtr(half - shift) - tail - delta
-
-    return optimize.brentq(excess_delta, 1e-4, 1e13)
 
 
 def _checked(mechanism: Mechanism) -> tuple[float, float, int]:

@@ -65,18 +65,21 @@ def clipped_gradient_sum(
     sums = {}
     for path in taps:
         clipped = _kept(cotangents[path], scale) * scale[:, None]
-        sums[*path, "kernel"] = _sum_of_outer_products(_kept(inputs[path], scale), clipped)
+        sums[*path, "kernel"], bias = _layer_sums(_kept(inputs[path], scale), clipped)
         if biased[path]:
-            sums[*path, "bias"] = clipped.sum(0)
+            sums[*path, "bias"] = bias
     return jax.tree.unflatten(jax.tree.structure(params), jax.tree.leaves(unflatten_dict(sums)))
 
 
-def _sum_of_outer_products(
-    left: Float[Array, "rows i"], right: Float[Array, "rows o"]
-) -> Float[Array, "i o"]:
-    if left.shape[1] * right.shape[1] <= _TINY_KERNEL:
-        return (left[:, :, None] * right[:, None, :]).sum(0)
-    return left.T @ right
+def _layer_sums(
+    inputs: Float[Array, "rows i"], cotangents: Float[Array, "rows o"]
+) -> tuple[Float[Array, "i o"], Float[Array, " o"]]:
+    """The summed gradients of a dense layer's kernel and bias."""
+    if inputs.shape[1] * cotangents.shape[1] > _TINY_KERNEL:
+        return inputs.T @ cotangents, cotangents.sum(0)
+    with_ones = jnp.pad(inputs, ((0, 0), (0, 1)), constant_values=1.0)
+    both = (with_ones[:, :, None] * cotangents[:, None, :]).sum(0)
+    return both[:-1], both[-1]
 
 
 def _squared_norms(per_row: Array) -> Float[Array, " rows"]:

@@ -5,6 +5,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.special import ndtri
 
 from fairpriv_jax.privacy.mechanism import Mechanism
+from fairpriv_jax.privacy.noise import standard_normal
 
 
 @jax.jit
@@ -15,7 +16,7 @@ def release_counts(
 
     Each histogram in which a row falls in at most one cell uses up one of the mechanism's steps.
     """
-    return counts + mechanism.noise_multiplier * jax.random.normal(key, counts.shape)
+    return counts + mechanism.noise_multiplier * standard_normal(key, counts.shape)
 
 
 def visibility_threshold(mechanism: Mechanism, *, delta: float) -> float:

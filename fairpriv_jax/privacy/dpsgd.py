@@ -15,9 +15,10 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from fairpriv_jax.core import Scalar
 from fairpriv_jax.privacy.clipping import Loss, clipped_gradient_sum
 from fairpriv_jax.privacy.mechanism import Mechanism
-from fairpriv_jax.privacy.sampling import advance, draw_offsets
+from fairpriv_jax.privacy.noise import standard_normal
+from fairpriv_jax.privacy.sampling import walk
 
-_DRAWS_PER_BLOCK = 2**15  # random numbers are far cheaper in bulk, while they fit in the cache
+_BLOCK_NUMBERS = 2**17  # noise and rows are far cheaper in bulk, while they fit in the cache
 
 
 class _State(NamedTuple):
@@ -26,13 +27,12 @@ class _State(NamedTuple):
     params: Array
     optimizer: optax.OptState
     total: Array  # clipped gradients of the batch in progress
-    position: Array  # the sampler's place in the table
     step: Array
 
 
 def logistic_loss(logit: Array, label: Array) -> Array:
     """Binary cross-entropy of a model with one output."""
-    return optax.sigmoid_binary_cross_entropy(logit, label.astype(logit.dtype)).sum()
+    return jnp.sum(jax.nn.softplus(logit) - label * logit)
 
 
 def microbatch_size_for(batch_size: float) -> int:
@@ -69,25 +69,19 @@ def dp_sgd(
     rows = len(features)
     features, labels = jnp.asarray(features), jnp.asarray(labels)
     flat, unravel = ravel_pytree(params)
-    block_size = max(1, _DRAWS_PER_BLOCK // (flat.size + microbatch_size))
+    block_size = max(1, _BLOCK_NUMBERS // (flat.size + microbatch_size * features[0].size))
     pack, unpack = _packing(optimizer.init(params), params)
     sampling_key, noise_key = jax.random.split(key)
 
     def draw_noise(step: Array) -> Array:
-        noise = jax.random.normal(jax.random.fold_in(noise_key, step), flat.shape, flat.dtype)
+        noise = standard_normal(jax.random.fold_in(noise_key, step), flat.shape).astype(flat.dtype)
         return noise * (mechanism.noise_multiplier * max_grad_norm)
 
-    def run_microbatch(state: _State, offsets: Array, noise: Array) -> _State:
-        indices, mask, position = advance(state.position, offsets, rows=rows)
+    def run_microbatch(state: _State, microbatch: tuple, noise: Array) -> _State:
+        x, y, mask, ends_batch = microbatch
         current = unravel(state.params)
         clipped = clipped_gradient_sum(
-            model,
-            loss,
-            current,
-            features[indices],
-            labels[indices],
-            mask=mask,
-            max_grad_norm=max_grad_norm,
+            model, loss, current, x, y, mask=mask, max_grad_norm=max_grad_norm
         )
         total = state.total + ravel_pytree(clipped)[0]
         gradient = unravel((total + noise) / (mechanism.sample_rate * rows))
@@ -96,32 +90,35 @@ def dp_sgd(
             state.params + ravel_pytree(updates)[0],
             pack(optimizer_state),
             jnp.zeros_like(total),
-            position,
             state.step + 1,
         )
         # Selecting, not branching, lets lanes with different batch sizes go at their own pace.
-        complete = (position == 0) & (state.step < mechanism.steps)
-        return optax.tree.where(complete, stepped, state._replace(total=total, position=position))
+        complete = ends_batch & (state.step < mechanism.steps)
+        return optax.tree.where(complete, stepped, state._replace(total=total))
 
-    def run_block(carry: tuple[_State, Array]) -> tuple[_State, Array]:
-        start, block = carry
-        offsets = draw_offsets(
+    def run_block(carry: tuple[_State, Array, Array]) -> tuple[_State, Array, Array]:
+        start, position, block = carry
+        position, drawn = walk(
             jax.random.fold_in(sampling_key, block),
+            position,
             (block_size, microbatch_size),
             sample_rate=mechanism.sample_rate,
             rows=rows,
         )
         noise = jax.vmap(draw_noise)(start.step + jnp.arange(block_size))
+        # Rows are gathered here, since XLA would hand every step's small gather to other threads.
         state, _ = jax.lax.scan(
-            lambda s, o: (run_microbatch(s, o, noise[s.step - start.step]), None),
+            lambda s, micro: (run_microbatch(s, micro, noise[s.step - start.step]), None),
             start,
-            offsets,
+            (features[drawn.indices], labels[drawn.indices], drawn.mask, drawn.ends_batch),
         )
-        return state, block + 1
+        return state, position, block + 1
 
     zero = jnp.zeros((), jnp.int32)
-    state = _State(flat, pack(optimizer.init(params)), jnp.zeros_like(flat), zero, zero)
-    state, _ = jax.lax.while_loop(lambda c: c[0].step < mechanism.steps, run_block, (state, zero))
+    state = _State(flat, pack(optimizer.init(params)), jnp.zeros_like(flat), zero)
+    state, *_ = jax.lax.while_loop(
+        lambda c: c[0].step < mechanism.steps, run_block, (state, zero, zero)
+    )
     return unravel(state.params)
 
 

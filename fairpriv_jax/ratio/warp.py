@@ -1,48 +1,69 @@
-"""A monotone map of each column that tames heavy tails and skew.
+"""A monotone map of each column that makes both samples as nearly Gaussian as it can.
 
 One invertible map applied to both samples leaves their density ratio unchanged.
 """
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import ndtr
 from jaxtyping import Array, Float
+from scipy import special
 
-from fairpriv_jax.core import pytree
+from fairpriv_jax.core import Scalar, pytree
 
-_CENTRES = (0.0, 0.02, 0.25, 0.5, 0.75, 0.98, 1.0)  # quantiles of the column
-_WIDTHS = (0.003, 0.03, 0.1, 0.3, 1.0, 3.0)  # in mean absolute deviations
-_LINEAR = 100.0  # a width at which the map is a straight line
-_MARGIN = 0.01  # log likelihood a row by which a curve must beat the line
+_SCORES = np.linspace(-2.8, 2.8, 41, dtype=np.float32)  # the knots' normal scores
+_LEVELS = special.ndtr(_SCORES)
+_PROBES = np.linspace(-2, 2, 9, dtype=np.float32)  # normal scores at which a sample is summarised
+_MARGIN = 0.01  # log likelihood a row by which a curve must beat a straight line
 
 
 @pytree
 class Warp:
-    """asinh((x − centre) / width): linear near the centre, and logarithmic far from it."""
+    """Takes `knots` to `values`, and is logarithmic beyond them. Other columns pass unchanged."""
 
-    centre: Float[Array, " d"]
-    width: Float[Array, " d"]
+    knots: Float[Array, "d k"]
+    values: Float[Array, "d k"]
+    curved: Float[Array, " d"]
 
     def __call__(self, x: Float[Array, "*batch d"]) -> Float[Array, "*batch d"]:
-        return jnp.arcsinh((x - self.centre) / self.width)
+        return jnp.where(
+            self.curved, jax.vmap(_bend, (-1, 0, 0), -1)(x, self.knots, self.values), x
+        )
 
 
-def fit_warp(samples: Float[Array, "2 n d"]) -> Warp:
-    """For each column, the map under which both samples are most nearly Gaussian."""
-    return jax.lax.map(_fit_column, jnp.moveaxis(samples, -1, 0))
+def fit_warp(samples: Float[Array, "2 n d"], *, distinct_rows: Scalar) -> Warp:
+    """`samples` are equally many draws of each distribution, from `distinct_rows` rows in all."""
+    margin = _MARGIN + len(_SCORES) / distinct_rows
+    return jax.vmap(_fit_column, (-1, None))(samples, margin)
 
 
-def _fit_column(column: Float[Array, "2 n"]) -> Warp:
-    centres = jnp.quantile(column, jnp.array(_CENTRES))
-    median = centres[_CENTRES.index(0.5)]
-    spread = jnp.abs(column - median).mean()
-    spread = jnp.where(spread > 0, spread, 1.0)
-    centre, width = (g.ravel() for g in jnp.meshgrid(centres, spread * jnp.array(_WIDTHS)))
-    candidates = Warp(jnp.append(median, centre), jnp.append(spread * _LINEAR, width))
+def _bend(x: Array, knots: Array, values: Array) -> Array:
+    # A sum of ramps, which runs faster than a search through the knots.
+    widths = jnp.maximum(jnp.diff(knots), 1e-30)
+    inside = values[0] + (
+        jnp.clip((x[..., None] - knots[:-1]) / widths, 0, 1) * jnp.diff(values)
+    ).sum(-1)
+    beyond = x - jnp.clip(x, knots[0], knots[-1])
+    reach = jnp.where(beyond < 0, knots[4] - knots[0], knots[-1] - knots[-5])
+    return inside + 0.5 * jnp.arcsinh(beyond / (reach + 1e-3 * (knots[-1] - knots[0]) + 1e-30))
 
-    def log_likelihood(warp: Warp) -> Array:
-        log_slope = -0.5 * jnp.log1p(((column - warp.centre) / warp.width) ** 2)
-        variance = warp(column).var(1) + 1e-12
-        return log_slope.mean() - jnp.log(warp.width) - 0.5 * jnp.log(variance).mean()
 
-    best = jnp.argmax(jax.vmap(log_likelihood)(candidates).at[0].add(_MARGIN))
-    return jax.tree.map(lambda leaf: leaf[best], candidates)
+def _fit_column(column: Float[Array, "2 n"], margin: Scalar) -> Warp:
+    knots = jnp.quantile(column, _LEVELS)
+    probes = jnp.quantile(column, special.ndtr(_PROBES), axis=1).T
+    grid = jnp.linspace(-6, 6, 121)
+
+    def refit(_: Array, values: Array) -> Array:
+        """Moves the knots to the same quantiles of a mixture of two fitted Gaussians."""
+        bent = _bend(probes, knots, values)
+        means, deviations = bent.mean(1), bent.std(1) / _PROBES.std() + 1e-3
+        scale = jnp.sqrt(jnp.mean(deviations**2) + means.var())
+        mixture = ndtr((grid[:, None] * scale + means.mean() - means) / deviations).mean(1)
+        return jnp.interp(_LEVELS, mixture, grid)
+
+    values = jax.lax.fori_loop(0, 6, refit, jnp.asarray(_SCORES))
+    log_slopes = jnp.log(jnp.diff(values) + 1e-9) - jnp.log(jnp.diff(knots) + 1e-30)
+    narrowing = jnp.log(column.std(1) + 1e-30) - jnp.log(_bend(column, knots, values).std(1) + 1e-9)
+    gain = jnp.average(log_slopes, weights=np.diff(_LEVELS)) + narrowing.mean()
+    return Warp(knots, values, (gain > margin) & (knots[-1] > knots[0]))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
-from matplotlib import rc_context
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -34,6 +34,25 @@ def chernoff_curves(curves: pd.DataFrame, differences: pd.DataFrame) -> Markup:
     right.axhline(0, color=_GREY, linewidth=1, zorder=0)
     left.set_ylim(bottom=0)
     return _image(figure, "Each group's Chernoff information, and their difference, against noise")
+
+
+@_STYLE
+def fairness_accuracy(curves: pd.DataFrame, rate: str) -> Markup:
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    panels = figure.subplots(2, 2, sharey=True, sharex="row")
+    levels = curves.groupby("noise_variance")
+    colours = colormaps["viridis"](np.linspace(0, 0.9, len(levels)))
+    titles = {"one_group_accuracy": "One group's threshold moves", "front_accuracy": "Best front"}
+    for (plain, logarithmic), (name, title) in zip(panels.T, titles.items(), strict=True):
+        for (level, curve), colour in zip(levels, colours, strict=True):
+            plain.plot(curve.gap, curve[name], color=colour, label=f"{level:g}")
+            logarithmic.plot(curve.gap.clip(lower=1e-4), curve[name], color=colour)
+        plain.set_title(title)
+        logarithmic.set(xscale="log", xlabel=f"{rate} gap")
+        logarithmic.xaxis.set(major_formatter="{x:g}", minor_formatter="")
+    figure.supylabel("Accuracy", fontsize="medium")
+    figure.legend(handles=panels[0, 0].lines, loc="outside right center", frameon=False)
+    return _image(figure, "Accuracy against the gap, at each noise level")
 
 
 @_STYLE

@@ -1,7 +1,7 @@
 """`diagnose`: does privacy noise hurt or help fairness on this data?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Unpack
 
@@ -13,13 +13,14 @@ from jaxtyping import PRNGKeyArray
 from fairpriv_jax import chernoff
 from fairpriv_jax.chernoff import Verdict
 from fairpriv_jax.data import Roles, Source, Table, load
-from fairpriv_jax.data.cells import as_numbers, find_column, listed
+from fairpriv_jax.data.cells import listed
 from fairpriv_jax.data.files import to_csv
 from fairpriv_jax.errors import require
-from fairpriv_jax.pipeline import Numeric
+from fairpriv_jax.ratio import Logistic, NaiveBayes, RatioEstimator
 from fairpriv_jax.report import Figure, Section, figures
 from fairpriv_jax.workflows.result import Result, Stages, no_stages
-from fairpriv_jax.workflows.splits import run_keys
+from fairpriv_jax.workflows.run import run_keys
+from fairpriv_jax.workflows.samples import group_samples
 
 NOISE_VARIANCES = (0.0, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0)
 
@@ -32,17 +33,34 @@ _MEANINGS = {
 }
 
 
+_CLASSIFIERS: dict[str, RatioEstimator] = {"logistic": Logistic(), "naive-bayes": NaiveBayes()}
+_RECIPE = chernoff.Recipe()
+
+
+@dataclass(frozen=True)
+class Options:
+    features: Sequence[str] | None = None
+    noise_variances: Sequence[float] = NOISE_VARIANCES
+    components: int | None = None
+    estimator: RatioEstimator | chernoff.Recipe = _RECIPE
+    classifier: str = "logistic"
+    metric: chernoff.Metric = "tpr"
+
+
 @dataclass(frozen=True, repr=False)
 class Diagnosis(Result):
     """`curves` has a row for each group and noise level, `differences` for each pair of groups."""
 
     TITLE = "Diagnosis"
-    FILES = ("chernoff.csv", "chernoff_difference.csv")
+    FILES = ("chernoff.csv", "chernoff_difference.csv", "fairness_accuracy.csv", "slopes.csv")
 
     curves: pd.DataFrame
     differences: pd.DataFrame
+    trade_offs: pd.DataFrame
+    slopes: pd.DataFrame
     features: tuple[str, ...]
     omissions: tuple[str, ...]
+    options: Options
 
     def findings(self) -> list[str]:
         lines = []
@@ -57,26 +75,52 @@ class Diagnosis(Result):
                 ]
                 line += f" It is {', and '.join(points)}."
             lines.append(line)
+        if others := self._left_out():
+            lines.append(f"The diagnosis leaves out the columns {listed(others, 8)}.")
         return [*lines, *self.omissions]
 
+    def _left_out(self) -> list[str]:
+        return [c.name for c in self.table.layout.columns if c.name not in self.features]
+
     def sections(self) -> list[Section]:
-        others = [c.name for c in self.table.layout.columns if c.name not in self.features]
         notes = [
             "Chernoff information measures how well the best classifier could separate a group's "
             "positive rows from its negative ones. The more two groups differ in it, the more "
             "accuracy it costs to equalise their error rates. The curves add Gaussian noise to "
             "the features, which is not the same noise as DP-SGD's.",
             f"Columns used, standardised: {', '.join(self.features)}. "
-            f"Left out: {', '.join(others) or 'none'}.",
+            f"Left out: {', '.join(self._left_out()) or 'none'}.",
         ]
+        if self.options.components:
+            notes.append(
+                f"Noise is added to their first {self.options.components} principal components."
+            )
         figure = Figure(
             figures.chernoff_curves(self.curves, self.differences),
             "Bands are 95% intervals. A triangle is only a lower bound; the table says why.",
         )
-        return [Section("Does noise hurt fairness?", notes, [figure], [("Estimates", self.curves)])]
+        rate = self.options.metric.upper()
+        method = (
+            f"Each group has its own {self.options.classifier} classifier, fitted and scored on "
+            f"separate noisy rows. A curve shows the accuracy left as the {rate} gap is closed, and "
+            "its slope is the accuracy lost for each unit of gap. Holding the best-off group's "
+            "threshold still can make noise look as if it gave fairness for free; the best front "
+            "moves every threshold."
+        )
+        costs = Figure(
+            figures.fairness_accuracy(self.trade_offs, rate),
+            "Each colour is a noise variance. The lower row has a log scale.",
+        )
+        return [
+            Section("Does noise hurt fairness?", notes, [figure], [("Estimates", self.curves)]),
+            Section(
+                "What does closing the gap cost?", [method], [costs], [("Slopes", self.slopes)]
+            ),
+        ]
 
-    def contents(self) -> list[str]:
-        return [to_csv(self.curves), to_csv(self.differences)]
+    def contents(self) -> dict[str, str]:
+        tables = self.curves, self.differences, self.trade_offs, self.slopes
+        return dict(zip(self.FILES, map(to_csv, tables), strict=True))
 
 
 def diagnose(
@@ -84,50 +128,47 @@ def diagnose(
     *,
     features: Sequence[str] | None = None,
     noise_variances: Sequence[float] = NOISE_VARIANCES,
+    components: int | None = None,
+    estimator: RatioEstimator | chernoff.Recipe = _RECIPE,
+    classifier: str = "logistic",
+    metric: chernoff.Metric = "tpr",
     seed: int | None = None,
     stages: Stages = no_stages,
     **roles: Unpack[Roles],
 ) -> Diagnosis:
     """Estimates each group's Chernoff information under input noise. The result is not private.
 
-    `features` defaults to the numeric columns. Variances are in standardised units.
+    `features` defaults to the numeric columns, and `components` reduces them by PCA. Variances are
+    in standardised units. `classifier` and `metric` are for the fairness-accuracy curves.
     """
-    table = load(data, **roles)
-    return run_diagnosis(run_keys(seed).diagnose, table, features, noise_variances, stages)
-
-
-def run_diagnosis(
-    key: PRNGKeyArray,
-    table: Table,
-    features: Sequence[str] | None,
-    noise_variances: Sequence[float],
-    stages: Stages,
-) -> Diagnosis:
-    numbers = _standardised(table, features)
-    complete = numbers.notna().all(axis=1).to_numpy()
-    omissions = []
-    if not complete.all():
-        omissions.append(
-            f"The diagnosis leaves out {(~complete).sum():,} rows with a missing number."
-        )
-    samples = {}
-    for index, name in enumerate(table.layout.group_names):
-        members = complete & (table.rows.groups == index)
-        pair = [numbers.to_numpy()[members & (table.rows.labels == label)] for label in (0, 1)]
-        if min(map(len, pair)) >= chernoff.FEWEST_ROWS:
-            samples[name] = pair
-        else:
-            omissions.append(
-                f"The diagnosis leaves out group {name}, which has {len(pair[0])} negative and "
-                f"{len(pair[1])} positive rows; it needs {chernoff.FEWEST_ROWS} of each."
-            )
-    require(len(samples) >= 2, " ".join(["Two groups are needed to compare.", *omissions]))
-
-    levels = sorted(set(map(float, noise_variances)))
-    stacked = chernoff.noise_curves(
-        key, list(samples.values()), levels, progress=stages("Estimating Chernoff information")
+    require(
+        classifier in _CLASSIFIERS, f"classifier {classifier!r} is not logistic or naive-bayes."
     )
-    estimates = {name: _at(stacked, index) for index, name in enumerate(samples)}
+    options = Options(features, noise_variances, components, estimator, classifier, metric)
+    return run_diagnosis(run_keys(seed).diagnose, load(data, **roles), options, stages)
+
+
+def run_diagnosis(key: PRNGKeyArray, table: Table, options: Options, stages: Stages) -> Diagnosis:
+    samples = group_samples(table, options.features, options.components)
+    pairs, levels = list(samples.pairs.values()), sorted(set(map(float, options.noise_variances)))
+    trade_off_key, chernoff_key = jax.random.split(key)
+    trade_off = chernoff.trade_off_curves(
+        trade_off_key,
+        pairs,
+        levels,
+        classifier=_CLASSIFIERS[options.classifier],
+        metric=options.metric,
+    )
+    stacked = chernoff.noise_curves(
+        chernoff_key,
+        pairs,
+        levels,
+        estimator=options.estimator,
+        progress=stages("Estimating Chernoff information"),
+    )
+    # A value that is not reliable is shown as its lower bound.
+    stacked = replace(stacked, value=np.where(stacked.reliable, stacked.value, stacked.lower))  # type: ignore[arg-type]
+    estimates = {name: _at(stacked, index) for index, name in enumerate(samples.pairs)}
     curves = [
         _curve(levels, curve, group=name).assign(
             u=curve.u, reason=[_at(curve, i).reason for i in range(len(levels))]
@@ -143,25 +184,30 @@ def run_diagnosis(
         table,
         pd.concat(curves, ignore_index=True),
         pd.concat(differences, ignore_index=True),
-        tuple(numbers.columns),
-        tuple(omissions),
+        *_trade_off_tables(levels, trade_off),
+        samples.features,
+        samples.omissions,
+        options,
     )
 
 
-def _standardised(table: Table, features: Sequence[str] | None) -> pd.DataFrame:
-    layout = table.layout
-    if features is None:
-        features = [column.name for column in layout.columns if isinstance(column, Numeric)]
-    columns = [find_column(table.frame, name) for name in features]
-    numbers = pd.DataFrame({column.name: as_numbers(column) for column in columns})
-    require(layout.label not in numbers, f"The label {layout.label!r} cannot be a feature.")
-    infinite = numbers.columns[np.isinf(numbers).any()]
-    require(infinite.empty, f"Column {listed(infinite)} holds an infinite value; correct it.")
-    numbers = numbers.loc[:, numbers.max() > numbers.min()]
-    require(
-        not numbers.empty, "The diagnosis needs a numeric column that varies, and there is none."
-    )
-    return (numbers - numbers.mean()) / numbers.std(ddof=0)
+def _trade_off_tables(
+    levels: list[float], curves: chernoff.TradeOff
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    points = {
+        "noise_variance": np.repeat(levels, curves.gap.shape[1]),
+        "gap": curves.gap.ravel(),
+        "one_group_accuracy": curves.one_group.ravel(),
+        "front_accuracy": curves.front.ravel(),
+    }
+    slopes = {
+        "noise_variance": levels,
+        "unconstrained_gap": curves.gap[:, -1],
+        "unconstrained_accuracy": curves.front[:, -1],
+        "one_group_slope": curves.slope(curves.one_group),
+        "front_slope": curves.slope(curves.front),
+    }
+    return pd.DataFrame(points), pd.DataFrame(slopes)
 
 
 def _at(estimates: chernoff.Estimate, index: int) -> chernoff.Estimate:

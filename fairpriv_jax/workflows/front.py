@@ -6,17 +6,16 @@ from typing import Any, Unpack
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import PRNGKeyArray
 
 from fairpriv_jax import fairness, pareto, pipeline
-from fairpriv_jax.data import Roles, Source, Table, load
+from fairpriv_jax.data import Roles, Source, load
 from fairpriv_jax.data.files import to_csv
 from fairpriv_jax.errors import require
 from fairpriv_jax.pareto import Dimension
 from fairpriv_jax.report import Figure, Section, figures
 from fairpriv_jax.sweep import stack, sweep
 from fairpriv_jax.workflows.result import Result, Stages, no_stages
-from fairpriv_jax.workflows.splits import hold_out, majority_accuracy, run_keys
+from fairpriv_jax.workflows.run import Run, hold_out, majority_accuracy, start_run
 
 TRIALS = 64
 _MOST_TRIALS = 1024  # an exact GP's cost grows with the cube
@@ -45,13 +44,15 @@ class Front(Result):
         return within.iloc[-1] if len(within) else None
 
     def findings(self) -> list[str]:
+        if self.trials.gap.isna().all():
+            return ["There is no front, since the validation rows hold only one group."]
         count = f"Of {len(self.trials)} trials, {self.trials.on_front.sum()} are on the front."
         limits = f"ε ≤ {self.budget.epsilon:g} and a validation gap ≤ {self.budget.max_gap:g}"
         trial = self.best(epsilon=self.budget.epsilon, max_gap=self.budget.max_gap)
         lead = f"The most accurate with {limits} is"
         if trial is None:
             trial = self.trials.sort_values("gap").iloc[0]
-            lead = f"None has {limits}. The nearest is"
+            lead = f"None has {limits}. The nearest, at {trial.gap:.3f}, is"
         line = (
             f"{count} {lead} trial {trial.trial}: test accuracy {trial.test_accuracy:.1%}, "
             f"test gap {trial.test_gap:.3f}, ε {trial.epsilon:.3g}."
@@ -88,8 +89,8 @@ class Front(Result):
             Section("What can you have?", notes, plots, [("Trials on the front", front[shown])])
         ]
 
-    def contents(self) -> list[str]:
-        return [to_csv(self.trials)]
+    def contents(self) -> dict[str, str]:
+        return {self.FILES[0]: to_csv(self.trials)}
 
 
 def search(
@@ -108,31 +109,20 @@ def search(
 
     `max_gap` is the limit for which the findings name the best trial.
     """
-    table = load(data, **roles)
-    keys = run_keys(seed)
-    rows, test = hold_out(keys.test_split, table.rows)
-    budget = pipeline.make_budget(epsilon=epsilon, delta=delta, max_gap=max_gap, rows=len(rows))
-    return run_search(keys.search, table, rows, test, budget, trials, strategy, stages)
+    run = start_run(load(data, **roles), epsilon, delta, max_gap, seed)
+    return run_search(run, trials, strategy, stages)
 
 
 def check_trials(trials: int) -> None:
     require(1 <= trials <= _MOST_TRIALS, f"trials must be from 1 to {_MOST_TRIALS}, not {trials}.")
 
 
-def run_search(
-    key: PRNGKeyArray,
-    table: Table,
-    rows: pipeline.Rows,
-    test: pipeline.Rows,
-    budget: pipeline.Budget,
-    trials: int,
-    strategy: pareto.Strategy,
-    stages: Stages,
-) -> Front:
+def run_search(run: Run, trials: int, strategy: pareto.Strategy, stages: Stages) -> Front:
+    table, test, budget = run.table, run.test, run.budget
     check_trials(trials)
     progress = stages("Searching")
-    split_key, survey_key, search_key, trial_key = jax.random.split(key, 4)
-    rows, validation = hold_out(split_key, rows)
+    split_key, survey_key, search_key, trial_key = jax.random.split(run.keys.search, 4)
+    rows, validation = hold_out(split_key, run.rows)
     # All trials share one survey and each is charged for it, which bounds their ε from below.
     cost = pipeline.survey_cost(
         table.layout.columns, epsilon=budget.epsilon / 2, delta=budget.delta
@@ -215,6 +205,7 @@ def _record(
         **chosen,
         "max_grad_norm": plan.max_grad_norm,
         "threshold_noise_multiplier": plan.thresholds.noise_multiplier,
+        "check_noise_multiplier": plan.check.noise_multiplier,
         **asdict(plan.training),
         "epsilon": epsilon,
         "accuracy": float(fairness.accuracy(validation)),

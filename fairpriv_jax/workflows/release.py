@@ -10,24 +10,21 @@ import numpy as np
 import pandas as pd
 
 from fairpriv_jax import fairness, pipeline
-from fairpriv_jax.data import Roles, Source, Table, load
+from fairpriv_jax.data import Roles, Source, load
+from fairpriv_jax.data.cells import listed
 from fairpriv_jax.data.table import (
     as_frame,
+    filled_rows,
     read_groups,
-    read_rows,
     read_values,
-    without_blank_rows,
 )
 from fairpriv_jax.errors import require
 from fairpriv_jax.pipeline import Model
 from fairpriv_jax.report import Section
 from fairpriv_jax.workflows.result import Result, Stages, no_stages
-from fairpriv_jax.workflows.splits import (
-    Keys,
-    hold_out,
+from fairpriv_jax.workflows.run import Run, majority_accuracy, majority_label, start_run
     majority_accuracy,
     majority_label,
-    run_keys,
 )
 
 MODEL = "release/model.json"
@@ -69,6 +66,11 @@ class Training(Result):
             lines.append(
                 f"There are too few rows in {', '.join(weak)} to hold that gap limit at this ε."
             )
+        if unused := figures["unused_columns"]:
+            lines.append(
+                f"It ignores {listed(unused)}, whose values are too scattered to find privately. "
+                "Give their bounds or categories in a schema."
+            )
         if figures["seeded"]:
             lines.append("Its noise came from a seed. Train without one before you release it.")
         return lines
@@ -101,8 +103,9 @@ class Training(Result):
             ),
         ]
 
-    def contents(self) -> list[str]:
-        return [self.model.to_json(), json.dumps(self.summary, indent=2, allow_nan=False) + "\n"]
+    def contents(self) -> dict[str, str]:
+        summary = json.dumps(self.summary, indent=2, allow_nan=False) + "\n"
+        return dict(zip(self.FILES, [self.model.to_json(), summary], strict=True))
 
 
 def train(
@@ -121,30 +124,17 @@ def train(
     Without `test` rows, about a fifth of the table is held out. Without a `seed`, the noise is
     secret.
     """
-    table = load(data, **roles)
-    keys = run_keys(seed)
-    if test is None:
-        rows, held_out = hold_out(keys.test_split, table.rows)
-    else:
-        rows, held_out = table.rows, read_rows(without_blank_rows(as_frame(test)), table.layout)
-        require(len(held_out) > 0, "The test table has no rows.")
-    budget = pipeline.make_budget(epsilon=epsilon, delta=delta, max_gap=max_gap, rows=len(rows))
-    return run_training(keys, table, rows, held_out, budget, stages)
+    run = start_run(load(data, **roles), epsilon, delta, max_gap, seed, test)
+    return run_training(run, stages)
 
 
-def run_training(
-    keys: Keys,
-    table: Table,
-    rows: pipeline.Rows,
-    test: pipeline.Rows,
-    budget: pipeline.Budget,
-    stages: Stages,
-) -> Training:
+def run_training(run: Run, stages: Stages) -> Training:
+    table, rows, test, budget = run.table, run.rows, run.test, run.budget
     progress = stages("Training the model")
     progress(0, 1)
     settings = pipeline.default_settings(budget, rows=len(rows))
     model = pipeline.train_model(
-        keys.train, table.layout, rows, settings, delta=budget.delta, seeded=keys.seeded
+        run.keys.train, table.layout, rows, settings, delta=budget.delta, seeded=run.seeded
     )
     names = table.layout.group_names
     decisions = model.decide(test.values, test.groups)
@@ -167,13 +157,14 @@ def run_training(
         "max_gap": budget.max_gap,
         "gap_limit_met": gap <= budget.max_gap,
         "unsupported_groups": [name for name, ok in zip(names, supported, strict=True) if not ok],
+        "unused_columns": [c.name for c in model.layout.columns if pipeline.is_blind(c)],
         "majority_accuracy": baseline,
         "beats_majority": bool(
             round((accuracy - baseline) * len(test)) > 1.96 * math.sqrt(disagreements)
         ),
         "training_rows": len(rows),
         "test_rows": len(test),
-        "seeded": keys.seeded,
+        "seeded": run.seeded,
         "settings": asdict(settings),
     }
     groups = pd.DataFrame(
@@ -187,7 +178,7 @@ def run_training(
     return Training(table, model, summary, groups)
 
 
-def model_path(path: str | Path) -> Path:
+def _model_path(path: str | Path) -> Path:
     """The model file, given itself, its folder, or the folder of the whole run."""
     places = [Path(path), Path(path, MODEL), Path(path, Path(MODEL).name)]
     found = [place for place in places if place.is_file()]
@@ -196,13 +187,17 @@ def model_path(path: str | Path) -> Path:
 
 
 def predict(model: Model | str | Path, rows: Source) -> pd.DataFrame:
-    """A `prediction` for each raw row, in order and in the label's own values."""
+    """A `prediction` for each raw row, in order and in the label's own values. An empty row gets none."""
     if not isinstance(model, Model):
-        model = Model.from_json(model_path(model).read_bytes())
+        model = Model.from_json(_model_path(model).read_bytes())
     frame, layout = as_frame(rows), model.layout
-    decisions = model.decide(read_values(frame, layout), read_groups(frame, layout))
-    labels = pd.Series(layout.label_values).take(decisions.astype(int))
-    return labels.set_axis(frame.index).to_frame("prediction")
+    filled = filled_rows(frame)
+    decisions = np.full(len(frame), -1)
+    decisions[filled] = model.decide(
+        read_values(frame[filled], layout), read_groups(frame[filled], layout)
+    )
+    labels = pd.Series(layout.label_values, dtype=None if filled.all() else object)
+    return labels.reindex(decisions).set_axis(frame.index).to_frame("prediction")
 
 
 def _rounded_up(epsilon: float) -> str:

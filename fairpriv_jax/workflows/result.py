@@ -43,8 +43,8 @@ class Result(ABC):
         """This result's part of the report."""
 
     @abstractmethod
-    def contents(self) -> list[str]:
-        """The text of each of `FILES`."""
+    def contents(self) -> dict[str, str]:
+        """The text of its `FILES`, by name."""
 
     def __repr__(self) -> str:
         return "\n".join(self.findings())
@@ -84,7 +84,7 @@ class Result(ABC):
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Writes the result's files and its report. Returns the report's path."""
         self.check_folder(folder, overwrite=overwrite)
-        for name, text in zip(self.FILES, self.contents(), strict=True):
+        for name, text in self.contents().items():
             write_text(Path(folder, name), text)
         write_text(Path(folder, REPORT), self.report())
         return Path(folder, REPORT)

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Unpack
 
-from fairpriv_jax import pipeline
 from fairpriv_jax.data import Roles, Source, load
 from fairpriv_jax.report import Section
-from fairpriv_jax.workflows.diagnosis import NOISE_VARIANCES, Diagnosis, run_diagnosis
+from fairpriv_jax.workflows.diagnosis import Diagnosis, Options, run_diagnosis
 from fairpriv_jax.workflows.front import TRIALS, Front, check_trials, run_search
 from fairpriv_jax.workflows.release import Training, run_training
 from fairpriv_jax.workflows.result import Result, Stages, no_stages
-from fairpriv_jax.workflows.splits import hold_out, run_keys
+from fairpriv_jax.workflows.run import start_run
+from fairpriv_jax.workflows.samples import NothingToCompareError
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,21 +18,22 @@ class Study(Result):
     TITLE = "Privacy and fairness study"
     FILES = (*Diagnosis.FILES, *Front.FILES, *Training.FILES)
 
-    diagnosis: Diagnosis
+    diagnosis: Diagnosis | None
     front: Front
     training: Training
+    omissions: tuple[str, ...]
 
     def findings(self) -> list[str]:
-        return [line for part in self._parts() for line in part.findings()]
+        return [*self.omissions, *(line for part in self._parts() for line in part.findings())]
 
     def sections(self) -> list[Section]:
         return [section for part in self._parts() for section in part.sections()]
 
-    def contents(self) -> list[str]:
-        return [text for part in self._parts() for text in part.contents()]
+    def contents(self) -> dict[str, str]:
+        return {name: text for part in self._parts() for name, text in part.contents().items()}
 
-    def _parts(self) -> tuple[Result, ...]:
-        return self.diagnosis, self.front, self.training
+    def _parts(self) -> list[Result]:
+        return [part for part in (self.diagnosis, self.front, self.training) if part is not None]
 
 
 def study(
@@ -51,14 +52,12 @@ def study(
     The model takes nothing from the diagnosis or the search, so its ε is the whole cost of
     releasing it.
     """
-    table = load(data, **roles)
-    keys = run_keys(seed)
-    rows, test = hold_out(keys.test_split, table.rows)
-    budget = pipeline.make_budget(epsilon=epsilon, delta=delta, max_gap=max_gap, rows=len(rows))
+    run = start_run(load(data, **roles), epsilon, delta, max_gap, seed)
     check_trials(trials)
-    return Study(
-        table,
-        run_diagnosis(keys.diagnose, table, None, NOISE_VARIANCES, stages),
-        run_search(keys.search, table, rows, test, budget, trials, "ehvi", stages),
-        run_training(keys, table, rows, test, budget, stages),
-    )
+    diagnosis, skipped = None, []
+    try:
+        diagnosis = run_diagnosis(run.keys.diagnose, run.table, Options(), stages)
+    except NothingToCompareError as error:
+        skipped = [f"There is no diagnosis. {error}"]
+    front = run_search(run, trials, "ehvi", stages)
+    return Study(run.table, diagnosis, front, run_training(run, stages), tuple(skipped))

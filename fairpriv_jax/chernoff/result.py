@@ -1,0 +1,60 @@
+"""An estimate of Chernoff information, and why it may not be reliable."""
+
+from enum import IntEnum
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from fairpriv_jax.core import pytree
+
+
+class Status(IntEnum):
+    OK = 0
+    SEPARATED = 1
+    TIED = 2
+    FAILED = 3
+
+
+_REASONS = {
+    Status.OK: "",
+    Status.SEPARATED: "too few rows lie where the two samples overlap",
+    Status.TIED: "a column has heavy ties, so there is no density without noise",
+    Status.FAILED: "the fit gave log ratios that are NaN",
+}
+
+
+@pytree
+class Estimate:
+    """Chernoff information in nats, with a 95% interval and the optimal exponent `u`.
+
+    When it is not `reliable`, rely on `lower` alone: `value` is a guess, and `upper` is infinite.
+    """
+
+    value: Float[Array, "..."]
+    lower: Float[Array, "..."]
+    upper: Float[Array, "..."]
+    u: Float[Array, "..."]
+    status: Int[Array, "..."]
+
+    @property
+    def reliable(self) -> Bool[Array, "..."]:
+        return self.status == int(Status.OK)
+
+    @property
+    def reason(self) -> str:
+        """Why a single estimate is not reliable; empty when it is."""
+        return _REASONS[Status(int(self.status))]
+
+    def __str__(self) -> str:
+        if np.ndim(self.value) > 0:
+            return repr(self)
+        if not self.reliable:
+            return f"at least {self.lower:.4g} ({self.reason})"
+        return f"{self.value:.4g} (95%: {self.lower:.4g} to {self.upper:.4g})"
+
+    def doubted(self, condition: Bool[Array, "..."], status: Status) -> "Estimate":
+        """Marks it unreliable where `condition` holds. An earlier reason stands."""
+        upper = jnp.where(condition, jnp.inf, self.upper)
+        marked = jnp.where(condition & self.reliable, int(status), self.status)
+        return Estimate(self.value, self.lower, upper, self.u, marked)

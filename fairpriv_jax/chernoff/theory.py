@@ -1,0 +1,128 @@
+"""Chernoff information and error exponents of known distributions. All of it jits and differentiates.
+
+Each quantity follows from the log coefficient Λ(u) = log ∫ p0^(1−u) p1^u, so the functions that
+build Λ are apart from those that use it.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import logsumexp
+from jax.typing import ArrayLike
+from jaxtyping import Array, PRNGKeyArray
+from numpyro.distributions import Distribution
+
+from fairpriv_jax.core import Scalar
+from fairpriv_jax.roots import rising_root
+
+LogCoefficient = Callable[[Array], Array]
+
+_LARGEST_TILT = 32.0
+_IMPOSSIBLE = -1e30  # a log density that stands for −∞, and keeps gradients finite
+
+
+class Information(NamedTuple):
+    value: Array
+    u: Array
+
+
+class Exponents(NamedTuple):
+    false_positive: Array
+    false_negative: Array
+
+
+def gaussian_coefficient(
+    mean0: ArrayLike, covariance0: ArrayLike, mean1: ArrayLike, covariance1: ArrayLike
+) -> LogCoefficient:
+    """Λ in closed form. A covariance is a matrix, a vector of variances, or one variance."""
+    shift = jnp.atleast_1d(jnp.asarray(mean1, float) - jnp.asarray(mean0, float))
+    first, second = (
+        c if c.ndim == 2 else c * jnp.eye(len(shift))
+        for c in map(jnp.asarray, (covariance0, covariance1))
+    )
+
+    def log_determinant(covariance: Array) -> Array:
+        return 2 * jnp.log(jnp.diag(jnp.linalg.cholesky(covariance))).sum()
+
+    def log_coefficient(u: Array) -> Array:
+        blend = u * first + (1 - u) * second
+        spread = (
+            log_determinant(blend) - u * log_determinant(first) - (1 - u) * log_determinant(second)
+        )
+        return -(u * (1 - u) * jnp.sum(shift * jnp.linalg.solve(blend, shift)) + spread) / 2
+
+    return log_coefficient
+
+
+def sampled_coefficient(
+    key: PRNGKeyArray, p0: Distribution, p1: Distribution, *, draws: int = 200_000
+) -> LogCoefficient:
+    """Λ for two numpyro distributions, by importance sampling from their even mixture.
+
+    Batch dimensions count as independent columns. For u in (0, 1) the error is at most about
+    √(e^C / draws).
+    """
+    first_key, second_key = jax.random.split(key)
+    x = jnp.concatenate([p0.sample(first_key, (draws,)), p1.sample(second_key, (draws,))])
+    # The draws and their density are held fixed, so no gradient has to pass through sampling.
+    log_p0, log_p1 = (_log_density(p, jax.lax.stop_gradient(x)) for p in (p0, p1))
+    log_weight = -jax.lax.stop_gradient(jnp.logaddexp(log_p0, log_p1)) - jnp.log(draws)
+    return lambda u: logsumexp(
+        log_p0 + log_weight + u * (log_p1 - log_p0), where=jnp.minimum(log_p0, log_p1) > _IMPOSSIBLE
+    )
+
+
+def information(log_coefficient: LogCoefficient) -> Information:
+    """C = −min Λ, found by bisecting on the slope as in Nielsen (2022)."""
+    u = _tilt(log_coefficient, 0.0, 0.0, 1.0)
+    return Information(-log_coefficient(u), u)
+
+
+def error_exponents(log_coefficient: LogCoefficient, threshold: Scalar = 0.0) -> Exponents:
+    """Of the test that says positive when log p1/p0 > `threshold`. Each error rate is ≤ e^−exponent."""
+    u = _tilt(log_coefficient, threshold, -_LARGEST_TILT, _LARGEST_TILT + 1)
+    above, below = jnp.maximum(u, 0.0), jnp.minimum(u, 1.0)
+    return Exponents(
+        jnp.maximum(above * threshold - log_coefficient(above), 0.0) * (u > 0),
+        jnp.maximum((below - 1) * threshold - log_coefficient(below), 0.0) * (u < 1),
+    )
+
+
+def overall_exponent(
+    log_coefficient: LogCoefficient, *, prior: Scalar = 0.5, threshold: Scalar = 0.0
+) -> Array:
+    """The exponent of the overall error when a share `prior` is positive (Definition B.3)."""
+    false_positive, false_negative = error_exponents(log_coefficient, threshold)
+    return jnp.minimum(
+        false_positive - jnp.log(2 * (1 - prior)), false_negative - jnp.log(2 * prior)
+    )
+
+
+def bayes_error_bound(log_coefficient: LogCoefficient, *, prior: Scalar = 0.5) -> Array:
+    """An upper bound on the best classifier's error. It is e^−C / 2 at equal priors."""
+
+    def weighted(u: Array) -> Array:
+        return (1 - u) * jnp.log1p(-prior) + u * jnp.log(prior) + log_coefficient(u)
+
+    return jnp.exp(-information(weighted).value)
+
+
+def _tilt(log_coefficient: LogCoefficient, slope: Scalar, low: float, high: float) -> Array:
+    """The u at which Λ has this slope. By the envelope theorem, no gradient need pass through it."""
+
+    def excess(u: Array) -> Array:
+        value, gradient = jax.value_and_grad(log_coefficient)(u)
+        return jnp.where(jnp.isfinite(value), gradient - slope, u - 0.5)  # Λ can end outside [0, 1]
+
+    return jax.lax.stop_gradient(rising_root(excess, low, high))
+
+
+def _log_density(distribution: Distribution, x: Array) -> Array:
+    """A row's log density, or `_IMPOSSIBLE` outside the support."""
+    inside = distribution.support(x)
+    mask = jnp.expand_dims(inside, range(inside.ndim, x.ndim))
+    log_density = distribution.log_prob(jnp.where(mask, x, distribution.support.feasible_like(x)))
+    total = jnp.where(inside, log_density, -jnp.inf).reshape(len(x), -1).sum(1)
+    return jnp.maximum(total, _IMPOSSIBLE)

@@ -1,0 +1,80 @@
+"""What the neural estimators share: preconditioning, and one compiled training loop."""
+
+from collections.abc import Callable
+from dataclasses import field
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from fairpriv_jax.core import STATIC, Scalar, pytree
+from fairpriv_jax.ratio.gaussian import TwoGaussians, fit_gaussians
+from fairpriv_jax.ratio.protocol import Pair
+from fairpriv_jax.ratio.warp import Warp, fit_warp
+
+_WARP_DRAWS = 2048
+_MOST_DECAY = 5.0
+
+
+@pytree
+class Preconditioner:
+    """Warps each column, then whitens."""
+
+    warp: Warp
+    gaussians: TwoGaussians
+
+    def __call__(self, x: Float[Array, "*batch d"]) -> Float[Array, "*batch d"]:
+        return self.gaussians.whiten(self.warp(x))
+
+
+def fit_preconditioner(key: PRNGKeyArray, pair: Pair) -> Preconditioner:
+    warp_key, noise_key = jax.random.split(key)
+    distinct = 2 * jnp.minimum(pair.sizes.min(), _WARP_DRAWS)
+    warp = fit_warp(pair.draw(warp_key, _WARP_DRAWS), distinct_rows=distinct)
+    return Preconditioner(warp, fit_gaussians(warp(pair.noisy_rows(noise_key)), pair.membership()))
+
+
+def warm_up_and_decay(progress: Array) -> Array:
+    return jnp.minimum(20 * progress + 0.02, 1 - progress)
+
+
+@pytree
+class Training:
+    """AdamW on `batch_size` rows of each sample a step, drawn with fresh noise.
+
+    The weight decay is `decay` times the columns over the smaller sample's rows, since the risk of
+    overfitting goes with that. `schedule` takes the share of training done to a share of the rate.
+    """
+
+    learning_rate: Scalar = 1.2e-2
+    decay: Scalar = 250.0
+    steps: int = field(default=800, metadata=STATIC)
+    batch_size: int = field(default=128, metadata=STATIC)
+    schedule: Callable[[Array], Array] = field(default=warm_up_and_decay, metadata=STATIC)
+
+    def run(
+        self,
+        key: PRNGKeyArray,
+        network: nn.Module,
+        params: PyTree,
+        pair: Pair,
+        loss: Callable[[PRNGKeyArray, nn.Module, Float[Array, "2 batch d"]], Array],
+    ) -> PyTree:
+        optimizer = optax.adamw(
+            lambda step: self.learning_rate * self.schedule(step / self.steps),
+            weight_decay=jnp.minimum(
+                self.decay * pair.rows.shape[1] / pair.sizes.min(), _MOST_DECAY
+            ),
+        )
+
+        def step(carry: tuple, keys: PRNGKeyArray) -> tuple[tuple, None]:
+            params, state = carry
+            rows = pair.draw(keys[0], self.batch_size)
+            gradient = jax.grad(lambda p: loss(keys[1], network.bind(p), rows))(params)
+            updates, state = optimizer.update(gradient, state, params)
+            return (optax.apply_updates(params, updates), state), None
+
+        keys = jax.random.split(key, (self.steps, 2))
+        return jax.lax.scan(step, (params, optimizer.init(params)), keys)[0][0]

@@ -1,0 +1,71 @@
+"""What a run settles before any work: its random streams, the split of its rows, and its budget."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+from jaxtyping import PRNGKeyArray
+
+from fairpriv_jax.core import host_generator
+from fairpriv_jax.data import Source, Table
+from fairpriv_jax.data.table import as_frame, filled_rows, read_rows
+from fairpriv_jax.errors import require
+from fairpriv_jax.pipeline import Budget, Rows, make_budget
+from fairpriv_jax.privacy import secret_key
+
+_HELD_OUT = 0.2
+
+
+class Keys(NamedTuple):
+    test_split: PRNGKeyArray
+    diagnose: PRNGKeyArray
+    search: PRNGKeyArray
+    train: PRNGKeyArray
+
+
+@dataclass(frozen=True)
+class Run:
+    table: Table
+    keys: Keys
+    rows: Rows
+    test: Rows
+    budget: Budget
+    seeded: bool
+
+
+def run_keys(seed: int | None) -> Keys:
+    return Keys(*jax.random.split(secret_key(seed), len(Keys._fields)))
+
+
+def start_run(
+    table: Table,
+    epsilon: float,
+    delta: float | None,
+    max_gap: float,
+    seed: int | None,
+    test: Source | None = None,
+) -> Run:
+    keys = run_keys(seed)
+    if test is None:
+        rows, held_out = hold_out(keys.test_split, table.rows)
+    else:
+        frame = as_frame(test)
+        rows, held_out = table.rows, read_rows(frame[filled_rows(frame)], table.layout)
+        require(len(held_out) > 0, "The test table has no rows.")
+    budget = make_budget(epsilon=epsilon, delta=delta, max_gap=max_gap, rows=len(rows))
+    return Run(table, keys, rows, held_out, budget, seeded=seed is not None)
+
+
+def hold_out(key: PRNGKeyArray, rows: Rows) -> tuple[Rows, Rows]:
+    """Splits off about a fifth. Each row has its own coin, so one more row moves no other."""
+    held = host_generator(key).random(len(rows)) < _HELD_OUT
+    return rows[~held], rows[held]
+
+
+def majority_label(training: Rows) -> bool:
+    return bool(training.labels.mean() > 0.5)
+
+
+def majority_accuracy(training: Rows, held_out: Rows) -> float:
+    """The held-out accuracy of always predicting the commoner training label."""
+    return float((held_out.labels == majority_label(training)).mean())
