@@ -56,7 +56,7 @@ def torch_steps(x0: np.ndarray, x1: np.ndarray) -> Callable[[], None]:
 
 
 def measure() -> Iterator[Row]:
-    """Chernoff information, 10,000 rows a class: seconds. PyTorch's 30,000 steps are scaled from 200"""
+    """Chernoff information: seconds. PyTorch's 30,000 steps are scaled from 200"""
     import torch
 
     key = jax.random.key(0)

@@ -1,6 +1,7 @@
 """Checks a GPU's results against the CPU's, then times each part on the GPU."""
 
 import importlib.util
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -99,6 +100,18 @@ def timings() -> Iterator[Row]:
         yield {"work": name, "with compiling, s": cold, "compiled, s": warm}
 
 
+def recipes() -> Iterator[Row]:
+    samples = [_gaussians(seed) for seed in range(1000, 1005)]
+    for name, recipe in ("default", chernoff.Recipe()), ("paper's", chernoff.paper_recipe()):
+        start = time.perf_counter()
+        values = chernoff.noise_curves(jax.random.key(0), samples, [0.0], estimator=recipe).value
+        yield {
+            "recipe": name,
+            "mean absolute error": f"{np.abs(values / 1.0066 - 1).mean():.1%}",
+            "with compiling, s": time.perf_counter() - start,
+        }
+
+
 def main() -> int:
     """Returns the exit code."""
     if jax.default_backend() != "gpu":
@@ -110,6 +123,7 @@ def main() -> int:
         checks.extend(compare())
         show("GPU against CPU", checks)
         show("Timings", timings())
+        show("Five Chernoff estimates, d = 5", recipes())
         peer = "cuda" if importlib.util.find_spec("opacus") and _torch_has_gpu() else None
         show("DP-SGD, one run at a time: microseconds a step", dpsgd.measure(peer))
 

@@ -1,3 +1,6 @@
+import re
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -5,11 +8,12 @@ from scipy import optimize, stats
 
 from fairpriv_jax import InputError, chernoff, chernoff_information
 from fairpriv_jax.chernoff import Difference, Verdict
-from fairpriv_jax.ratio import GaussianFit
+from fairpriv_jax.core import pytree
+from fairpriv_jax.networks import JointNetwork
+from fairpriv_jax.ratio import Classifier, GaussianFit, Logistic, NaiveBayes, TimeScore
 
 KEY = jax.random.key(0)
 TRUTH = 1.0066
-read_out = jax.jit(chernoff.read_out)
 
 
 def gaussians(seed, rows=10_000):
@@ -18,10 +22,9 @@ def gaussians(seed, rows=10_000):
 
 
 def exact_scores(seed, shift, sizes):
-    """Log ratios and membership for N(0, 1) against N(shift, 1), where C = shift² / 8."""
-    labels = np.repeat([0, 1], sizes)
-    x = np.random.default_rng(seed).normal(shift * labels)
-    return (shift * x - shift**2 / 2)[:, None], np.stack([1.0 - labels, labels])
+    """Log ratios at samples of N(0, 1) against N(shift, 1), where C = shift² / 8."""
+    x = np.random.default_rng(seed).normal(shift * np.repeat([0, 1], sizes))
+    return np.split(shift * x - shift**2 / 2, sizes[:1])
 
 
 @pytest.mark.parametrize("seed", [11, 12])
@@ -65,9 +68,9 @@ def test_one_distribution_has_no_information():
 def test_separated_samples_and_ties_give_only_a_bound():
     x0, x1 = gaussians(17)
     apart = chernoff_information(KEY, x0, x1 + 20)
-    assert (apart.reliable, apart.upper, apart.value) == (False, np.inf, apart.lower)
-    assert 3 < apart.value < np.log(10_000) / 2
-    assert "overlap" in apart.reason
+    assert (apart.reliable, apart.upper) == (False, np.inf)
+    assert 3 < apart.lower < np.log(10_000) / 2
+    assert re.fullmatch(r"at least 3.\d+ .*overlap.*", str(apart))
     assert "ties" in chernoff_information(KEY, np.maximum(x0, 0), np.maximum(x1, 0)).reason
 
 
@@ -80,17 +83,72 @@ def test_curves_match_the_closed_form_for_pairs_of_different_sizes():
 def test_the_interval_covers_the_truth_despite_a_miscalibrated_ratio():
     estimates = []
     for seed in range(100):
-        scores, membership = exact_scores(seed, 2.0, (3000, 500))
-        estimates.append(read_out(scores + 1.5, membership))
+        at_x0, at_x1 = exact_scores(seed, 2.0, (3000, 500))
+        estimates.append(chernoff.from_log_ratios(at_x0 + 1.5, at_x1 + 1.5))
     assert np.mean([e.lower < 0.5 < e.upper for e in estimates]) >= 0.9
     assert np.median([e.upper - e.lower for e in estimates]) < 0.2
 
 
 def test_a_failed_fit_is_a_status():
-    scores, membership = exact_scores(0, 2.0, (3000, 500))
-    scores[0] = np.nan
-    estimate = read_out(scores, membership)
-    assert (estimate.reliable, estimate.value) == (False, 0)
+    @pytree
+    class Broken(GaussianFit):
+        def log_ratio(self, fitted, x):
+            return x[:, :1] * np.nan
+
+    estimate = chernoff_information(KEY, *gaussians(0, 200), estimator=Broken())
+    assert (estimate.reliable, estimate.lower) == (False, 0)
+    assert "NaN" in estimate.reason
+
+
+@pytest.mark.parametrize(
+    "estimator", [TimeScore(), Classifier(), GaussianFit(), NaiveBayes(), Logistic()]
+)
+def test_every_estimator_conforms(estimator):
+    chernoff.check_estimator(estimator)
+
+
+def test_the_conformance_check_catches_a_wrong_sign_and_a_read_of_the_padding():
+    @pytree
+    class Backwards(GaussianFit):
+        def log_ratio(self, fitted, x):
+            return -fitted.log_ratio(x)
+
+    @pytree
+    class Greedy(GaussianFit):
+        def fit(self, key, pair):
+            return super().fit(key, replace(pair, sizes=pair.sizes.at[1].add(500)))
+
+    for estimator, fault in (Backwards(), "sign"), (Greedy(), "padding"):
+        with pytest.raises(AssertionError, match=fault):
+            chernoff.check_estimator(estimator)
+
+
+def test_the_papers_recipe_has_the_right_sign_and_size():
+    # A narrower network and a higher rate than the paper's, to be quick.
+    paper = chernoff.paper_recipe(steps=1500)
+    training = replace(paper.estimator.training, learning_rate=2e-3)
+    quick = replace(paper.estimator, training=training, network=JointNetwork(width=32))
+    estimate = chernoff_information(KEY, *gaussians(19), estimator=replace(paper, estimator=quick))
+    assert estimate.value == pytest.approx(TRUTH, rel=0.25)
+    shapes = jax.eval_shape(JointNetwork().init, KEY, np.ones((1, 2)), np.ones((1, 1)))
+    layers = [(3, 256), (256, 512), *[(256, 256)] * 4, (256, 1), (256, 2)]
+    assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == sum((i + 1) * o for i, o in layers)
+
+
+def test_moving_both_thresholds_removes_the_papers_free_fairness():
+    z = np.random.default_rng(0).normal(size=(4, 100_000))
+    case_2 = [(3 * z[0] - 4.2, 3 * z[1] + 1.3), (0.25 * z[2] + 0.3, 0.25 * z[3] + 2.7)]
+    curves = chernoff.trade_off_curves(KEY, case_2, [0, 0.5, 1, 2], classifier=NaiveBayes())
+    np.testing.assert_allclose(curves.one_group[:2, 0], [0.750, 0.852], atol=0.007)
+    np.testing.assert_allclose(curves.front[:, 0], [0.877, 0.867, 0.840, 0.797], atol=0.003)
+    assert curves.slope(curves.one_group)[0] > 2 * curves.slope(curves.front)[0] > 0
+
+
+def test_the_false_positive_gap_by_hand():
+    z = np.random.default_rng(1).normal(size=(4, 50_000))
+    groups = [(z[0, :25_000], z[1] + 1), (z[2], z[3] + 3)]
+    gap = chernoff.trade_off_curves(KEY, groups, [0], metric="fpr").gap[0, -1]
+    assert gap == pytest.approx(stats.norm.sf(0.5 - np.log(2)) - stats.norm.sf(1.5), abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 import re
+import runpy
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 
@@ -17,3 +20,8 @@ def test_the_python_page_runs_and_its_results_are_sound():
 def test_ci_calls_the_readmes_test_command():
     (command,) = re.findall(r".*pytest\n", (ROOT / "README.md").read_text(encoding="utf-8"))
     assert command.strip() in (ROOT / ".ci/run").read_text()
+
+
+def test_the_example_runs_and_finds_the_truth():
+    names = runpy.run_path(str(ROOT / "examples/custom_estimator.py"))
+    assert names["curves"].value[0] == pytest.approx([0.5, 0.25], rel=0.1)

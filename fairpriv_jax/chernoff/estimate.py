@@ -23,6 +23,7 @@ FEWEST_ROWS = 20
 Samples = Sequence[Sequence[ArrayLike]]
 _DEFAULT = Recipe()
 _GPU_CHUNK_ROWS = 4_000_000
+_read_out = jax.jit(pooled_read_out)
 
 
 def chernoff_information(
@@ -76,7 +77,7 @@ def from_log_ratios(at_x0: ArrayLike, at_x1: ArrayLike) -> Estimate:
     first, second = _checked(*(np.clip(np.asarray(f, float), -1e3, 1e3) for f in (at_x0, at_x1)))
     terms = np.concatenate([first, second], dtype=np.float32)
     membership = np.repeat(np.eye(2, dtype=np.float32), [len(first), len(second)], axis=1)
-    return jax.device_get(jax.jit(pooled_read_out)(Scores(terms, terms, membership)))  # type: ignore[arg-type]
+    return jax.device_get(_read_out(Scores(terms, terms, membership)))  # type: ignore[arg-type]
 
 
 def over_noise(

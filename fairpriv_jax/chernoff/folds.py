@@ -18,7 +18,7 @@ _HEAVY_TIES = 0.05  # the chance that two rows share a column's value
 
 @pytree
 class Recipe:
-    """An estimator and how it is read. With one fold, it is read on the rows that it was fitted to."""
+    """An estimator and how it is read. With one fold, it is read on its own training rows."""
 
     estimator: RatioEstimator = field(default_factory=TimeScore)
     read_out: ReadOut = field(default=pooled_read_out, metadata=STATIC)
@@ -48,7 +48,7 @@ def cross_fitted_scores(key: PRNGKeyArray, pair: Pair, recipe: Recipe) -> Scores
     others = np.stack([np.setdiff1d(places, own) for own in members]) if folds > 1 else members
 
     def score(fold: tuple) -> Array:
-        """Scores the fold's own rows, which the fit does not see, and the next fold's, which it does."""
+        """Scores this fold, which the fit does not see, and the next, which it does."""
         key, seen, scored = fold
         sizes = membership[:, seen].sum(1).astype(int)
         fitted = estimator.fit(key, Pair(pair.rows[seen], sizes, pair.noise_variance))

@@ -1,4 +1,4 @@
-"""The paper's closed forms, for groups whose two classes are Gaussians of one spherical variance."""
+"""The paper's closed forms, for groups whose classes are equal spherical Gaussians."""
 
 from enum import IntEnum
 from typing import NamedTuple

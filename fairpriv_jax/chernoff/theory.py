@@ -1,5 +1,6 @@
-"""Chernoff information and error exponents of known distributions. All of it jits and differentiates.
+"""Chernoff information and error exponents of known distributions.
 
+All of it jits and differentiates.
 Each quantity follows from the log coefficient Λ(u) = log ∫ p0^(1−u) p1^u, so the functions that
 build Λ are apart from those that use it.
 """
@@ -81,7 +82,7 @@ def information(log_coefficient: LogCoefficient) -> Information:
 
 
 def error_exponents(log_coefficient: LogCoefficient, threshold: Scalar = 0.0) -> Exponents:
-    """Of the test that says positive when log p1/p0 > `threshold`. Each error rate is ≤ e^−exponent."""
+    """For the test log p1/p0 > `threshold`. Each error rate is at most e^−exponent."""
     u = _tilt(log_coefficient, threshold, -_LARGEST_TILT, _LARGEST_TILT + 1)
     above, below = jnp.maximum(u, 0.0), jnp.minimum(u, 1.0)
     return Exponents(
@@ -110,7 +111,7 @@ def bayes_error_bound(log_coefficient: LogCoefficient, *, prior: Scalar = 0.5) -
 
 
 def _tilt(log_coefficient: LogCoefficient, slope: Scalar, low: float, high: float) -> Array:
-    """The u at which Λ has this slope. By the envelope theorem, no gradient need pass through it."""
+    """The u at which Λ has this slope. By the envelope theorem, it needs no gradient."""
 
     def excess(u: Array) -> Array:
         value, gradient = jax.value_and_grad(log_coefficient)(u)

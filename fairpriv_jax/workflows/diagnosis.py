@@ -93,7 +93,7 @@ class Diagnosis(Result):
         ]
         if self.options.components:
             notes.append(
-                f"Noise is added to their first {self.options.components} principal components."
+                f"Noise goes on their first {self.options.components} principal components."
             )
         figure = Figure(
             figures.chernoff_curves(self.curves, self.differences),

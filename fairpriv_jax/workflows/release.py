@@ -23,9 +23,6 @@ from fairpriv_jax.pipeline import Model
 from fairpriv_jax.report import Section
 from fairpriv_jax.workflows.result import Result, Stages, no_stages
 from fairpriv_jax.workflows.run import Run, majority_accuracy, majority_label, start_run
-    majority_accuracy,
-    majority_label,
-)
 
 MODEL = "release/model.json"
 
@@ -187,7 +184,7 @@ def _model_path(path: str | Path) -> Path:
 
 
 def predict(model: Model | str | Path, rows: Source) -> pd.DataFrame:
-    """A `prediction` for each raw row, in order and in the label's own values. An empty row gets none."""
+    """A `prediction` for each raw row, in the label's own values. An empty row gets none."""
     if not isinstance(model, Model):
         model = Model.from_json(_model_path(model).read_bytes())
     frame, layout = as_frame(rows), model.layout
