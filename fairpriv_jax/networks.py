@@ -10,6 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 _CENTRES = np.linspace(-3.375, 3.375, 16, dtype=np.float32)
+_BUMP_RADIUS = 0.7
+_BUMP_HEIGHT = 3.0
 
 
 class MLP(nn.Module):
@@ -49,7 +51,8 @@ class TimeScoreNetwork(nn.Module):
         ]
         joint = MLP(self.hidden, d, jax.nn.silu, start_at_zero=True)(jnp.hstack(inputs))
         heights = self.param("heights", nn.initializers.zeros, (d, len(_CENTRES)))
-        bumps = jax.nn.relu(1 - (x.T[:, :, None] - _CENTRES) ** 2) ** 2
+        offsets = jnp.clip(x, _CENTRES[0], _CENTRES[-1]).T[:, :, None] - _CENTRES
+        bumps = _BUMP_HEIGHT * jax.nn.relu(1 - (offsets / _BUMP_RADIUS) ** 2) ** 2
         return joint + jnp.einsum("dnk,dk->nd", bumps, heights)
 
 

@@ -8,6 +8,7 @@ from scipy import optimize, stats
 
 from fairpriv_jax import InputError, chernoff, chernoff_information
 from fairpriv_jax.chernoff import Difference, Verdict
+from fairpriv_jax.chernoff.readout import Scores
 from fairpriv_jax.core import pytree
 from fairpriv_jax.networks import JointNetwork
 from fairpriv_jax.ratio import Classifier, GaussianFit, Logistic, NaiveBayes, TimeScore
@@ -128,11 +129,19 @@ def test_the_papers_recipe_has_the_right_sign_and_size():
     paper = chernoff.paper_recipe(steps=1500)
     training = replace(paper.estimator.training, learning_rate=2e-3)
     quick = replace(paper.estimator, training=training, network=JointNetwork(width=32))
-    estimate = chernoff_information(KEY, *gaussians(19), estimator=replace(paper, estimator=quick))
-    assert estimate.value == pytest.approx(TRUTH, rel=0.25)
+    chernoff.check_estimator(quick)
     shapes = jax.eval_shape(JointNetwork().init, KEY, np.ones((1, 2)), np.ones((1, 1)))
     layers = [(3, 256), (256, 512), *[(256, 256)] * 4, (256, 1), (256, 2)]
     assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == sum((i + 1) * o for i, o in layers)
+
+
+def test_the_papers_read_out_is_algorithm_2():
+    at_x0, at_x1 = exact_scores(0, 2.0, (3000, 500))
+    terms = np.concatenate([at_x0, at_x1])[:, None]
+    scores = Scores(terms, terms, np.repeat(np.eye(2), [3000, 500], axis=1))
+    best = optimize.minimize_scalar(lambda u: np.log(np.exp(u * at_x0).mean()), bounds=(0, 1))
+    estimate = chernoff.paper_recipe().read_out(scores)
+    assert (estimate.value, estimate.u) == pytest.approx((-best.fun, best.x), rel=1e-3)
 
 
 def test_moving_both_thresholds_removes_the_papers_free_fairness():

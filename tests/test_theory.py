@@ -37,7 +37,8 @@ def test_closed_form_and_sampling_agree_in_value_and_gradient():
     closed, drawn = (np.hstack(jax.jit(jax.value_and_grad(f))(mean)) for f in (exact, sampled))
     np.testing.assert_allclose(drawn, closed, rtol=0.02)
     step = np.array([0.01, 0])
-    assert closed[1] == pytest.approx((exact(mean + step) - exact(mean - step)) / 0.02, rel=0.01)
+    slope = float(exact(mean + step) - exact(mean - step)) / 0.02
+    assert closed[1] == pytest.approx(slope, rel=0.01)
 
 
 @pytest.mark.parametrize(

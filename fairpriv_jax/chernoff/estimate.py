@@ -16,7 +16,7 @@ from fairpriv_jax.chernoff.result import Estimate, Status
 from fairpriv_jax.chernoff.theory import gaussian_coefficient, information
 from fairpriv_jax.core import Progress, host_generator, silent
 from fairpriv_jax.errors import require
-from fairpriv_jax.ratio import Pair, RatioEstimator
+from fairpriv_jax.ratio import Pair, RatioEstimator, TimeScore
 from fairpriv_jax.sweep import on_cpu, stack, sweep
 
 FEWEST_ROWS = 20
@@ -64,11 +64,9 @@ def noise_curves(
     """
     recipe = _as_recipe(estimator)
     curves = over_noise(cross_fit, key, samples, noise_variances, recipe, progress=progress)
-    if recipe.read_out is pooled_read_out:
-        # Where the rows barely overlap, only a model can say what lies between them.
-        for pair, level in np.argwhere(curves.status == Status.SEPARATED):
-            guess = _gaussian_guess(*_checked(*samples[pair]), noise_variances[level])
-            curves.value[pair, level] = np.fmax(guess, curves.lower[pair, level])
+    if recipe.read_out is pooled_read_out and isinstance(recipe.estimator, TimeScore):
+        guesses = [_gaussian_guesses(*_checked(*sample), noise_variances) for sample in samples]
+        return _drawn_toward(curves, np.array(guesses))
     return curves
 
 
@@ -128,10 +126,28 @@ def _as_recipe(estimator: RatioEstimator | Recipe) -> Recipe:
     return estimator if isinstance(estimator, Recipe) else Recipe(estimator)
 
 
-def _gaussian_guess(x0: np.ndarray, x1: np.ndarray, noise_variance: float) -> float:
-    noise = (noise_variance + 1e-6 * np.concatenate([x0, x1]).var(0)) * np.eye(x0.shape[1])
-    moments = [moment for x in (x0, x1) for moment in (x.mean(0), np.cov(x.T) + noise)]
-    return float(information(gaussian_coefficient(*moments)).value)
+def _gaussian_guesses(x0: np.ndarray, x1: np.ndarray, noise_variances: Sequence[float]) -> list:
+    floor, eye = 1e-6 * np.concatenate([x0, x1]).var(0) + 1e-12, np.eye(x0.shape[1])
+    (m0, c0), (m1, c1) = ((x.mean(0), np.cov(x.T) + floor * eye) for x in (x0, x1))
+    return [_gaussian_information(m0, c0 + v * eye, m1, c1 + v * eye) for v in noise_variances]
+
+
+@jax.jit
+def _gaussian_information(*moments: jax.Array) -> jax.Array:
+    return information(gaussian_coefficient(*moments)).value
+
+
+def _drawn_toward(estimate: Estimate, guess: np.ndarray) -> Estimate:
+    """Moves each value toward a Gaussian fit's, by at most about one standard error.
+
+    The rows that overlap grow few at large C, while a model uses them all. So the model settles
+    what those rows cannot, and where there are almost none it is the only guess.
+    """
+    distance = np.nan_to_num(guess - estimate.value)
+    trust = np.minimum(((estimate.value - estimate.lower) / 2) ** 2 / (distance**2 + 1e-30), 1.0)
+    trust = np.where(estimate.status == Status.SEPARATED, 1.0, trust)
+    value = np.clip(estimate.value + trust * distance, estimate.lower, estimate.upper)
+    return replace(estimate, value=value)
 
 
 def _packed(shuffler: np.random.Generator, x0: np.ndarray, x1: np.ndarray, capacity: int) -> Pair:

@@ -74,7 +74,7 @@ def pooled_read_out(scores: Scores) -> Estimate:
         u,
         jnp.zeros((), int),
     )
-    return _vetted(estimate, log_ratio, terms.sum(1), membership, failed)
+    return _vetted(estimate, log_ratio, membership, failed)
 
 
 def one_sided_read_out(scores: Scores) -> Estimate:
@@ -95,29 +95,28 @@ def one_sided_read_out(scores: Scores) -> Estimate:
     estimate = Estimate(
         value, jnp.maximum(value - error, 0.0), value + error, u, jnp.zeros((), int)
     )
-    return _vetted(estimate, log_ratio, log_ratio, scores.membership, failed)
+    return _vetted(estimate, log_ratio, scores.membership, failed)
 
 
 def _finite(scores: Scores) -> tuple[Float[Array, "2 n terms"], Array]:
-    """Both sets of terms with the padding zeroed, and whether the fit failed."""
+    """Both sets of terms with padding zeroed and huge rows scaled down, and whether the fit failed."""
     real = scores.membership.sum(0)[:, None] > 0
     terms = jnp.where(real, jnp.stack([scores.held_out, scores.in_sample]), 0.0)
     failed = jnp.isnan(terms).any()
-    return jnp.where(failed, 0.0, jnp.clip(terms, -1e3, 1e3)), failed
+    terms = jnp.where(failed, 0.0, jnp.clip(terms, -1e30, 1e30))
+    return terms / jnp.maximum(jnp.abs(terms).max(2, keepdims=True) / 1e3, 1.0), failed
 
 
 def _balanced_mean(values: Float[Array, "#2 n"], membership: Array) -> Array:
     return jnp.mean((membership * values).sum(1) / membership.sum(1)) + 1e-12
 
 
-def _vetted(
-    estimate: Estimate, calibrated: Array, raw: Array, membership: Array, failed: Array
-) -> Estimate:
+def _vetted(estimate: Estimate, log_ratio: Array, membership: Array, failed: Array) -> Estimate:
     """Where too few rows overlap, falls back on C ≥ −½·log(4e(1−e)), for any balanced error e."""
     sizes = membership.sum(1)
-    doubt = jax.nn.sigmoid(-jnp.abs(calibrated + jnp.log(sizes[1] / sizes[0])))
+    doubt = jax.nn.sigmoid(-jnp.abs(log_ratio + jnp.log(sizes[1] / sizes[0])))
     separated = jnp.sum(membership * doubt) < _FEWEST_CONFUSABLE
-    wrong = (membership * jnp.stack([raw > 0, raw <= 0])).sum(1)
+    wrong = (membership * jnp.stack([log_ratio > 0, log_ratio <= 0])).sum(1)
     error = jnp.minimum(jnp.mean((wrong + 2 * jnp.sqrt(wrong) + 3) / sizes), 0.5)  # its upper limit
     lower = jnp.where(separated, -0.5 * jnp.log(4 * error * (1 - error)), estimate.lower)
     bounded = replace(estimate, lower=lower, value=jnp.maximum(estimate.value, lower))

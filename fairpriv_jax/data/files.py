@@ -30,7 +30,7 @@ def read_frame(path: Path) -> pd.DataFrame:
                 use_threads=False, block_size=_BLOCK_BYTES, autogenerate_column_names=True
             ),
             csv.ParseOptions(
-                delimiter,
+                delimiter=delimiter,
                 newlines_in_values=True,
                 invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
             ),
