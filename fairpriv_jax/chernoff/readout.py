@@ -99,7 +99,7 @@ def one_sided_read_out(scores: Scores) -> Estimate:
 
 
 def _finite(scores: Scores) -> tuple[Float[Array, "2 n terms"], Array]:
-    """Both sets of terms with padding zeroed and huge rows scaled down, and whether the fit failed."""
+    """The terms, with padding zeroed and huge rows scaled down, and whether the fit failed."""
     real = scores.membership.sum(0)[:, None] > 0
     terms = jnp.where(real, jnp.stack([scores.held_out, scores.in_sample]), 0.0)
     failed = jnp.isnan(terms).any()

@@ -92,9 +92,7 @@ class Diagnosis(Result):
             f"Left out: {', '.join(self._left_out()) or 'none'}.",
         ]
         if self.options.components:
-            notes.append(
-                f"Noise goes on their first {self.options.components} principal components."
-            )
+            notes.append(f"Noise goes on the top {self.options.components} principal components.")
         figure = Figure(
             figures.chernoff_curves(self.curves, self.differences),
             "Bands are 95% intervals. A triangle is only a lower bound; the table says why.",
