@@ -100,7 +100,7 @@ class Diagnosis(Result):
         rate = self.options.metric.upper()
         method = (
             f"Each group has its own {self.options.classifier} classifier, fitted and scored on "
-            f"separate noisy rows. A curve shows the accuracy left as the {rate} gap is closed, and "
+            f"separate noisy rows. A curve shows the accuracy left as the {rate} gap closes, and "
             "its slope is the accuracy lost for each unit of gap. Holding the best-off group's "
             "threshold still can make noise look as if it gave fairness for free; the best front "
             "moves every threshold."
