@@ -9,7 +9,7 @@ from benchmarks.populations import cases
 from benchmarks.timing import Row
 from fairpriv_jax import chernoff_information
 
-SEEDS = range(2000, 2005)
+SEEDS = range(3000, 3005)
 
 
 def measure() -> Iterator[Row]:

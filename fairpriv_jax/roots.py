@@ -8,11 +8,11 @@ from jaxtyping import Array
 
 
 def rising_root(function: Callable[[Array], Array], low: float, high: float) -> Array:
-    """Where a rising function crosses 0, by bisection; the nearer end if it does not."""
+    """Where a rising function crosses 0, or the nearer end if it does not. NaN stays NaN."""
 
     def bisect(function: Callable[[Array], Array], middle: Array) -> Array:
         def halve(step: Array, x: Array) -> Array:
-            return x + jnp.where(function(x) < 0, 1, -1) * (high - low) * 0.5 ** (step + 2)
+            return x - jnp.sign(function(x)) * (high - low) * 0.5 ** (step + 2)
 
         return jax.lax.fori_loop(0, jnp.finfo(middle.dtype).nmant + 4, halve, middle)
 

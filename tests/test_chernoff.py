@@ -62,6 +62,27 @@ def test_the_network_finds_what_gaussians_cannot():
     assert chernoff_information(KEY, x0, x1, estimator=GaussianFit()).value < 0.02
 
 
+def test_a_signal_between_two_nearly_equal_columns_is_found():
+    x0, x1 = gaussians(20)
+    for x in x0, x1:
+        x[:, 1] = x[:, 0] + 1e-4 * x[:, 1]
+    assert chernoff_information(KEY, x0, x1).value == pytest.approx(TRUTH, rel=0.05)
+
+
+def test_a_pattern_too_fine_for_the_network_is_not_reported_with_confidence():
+    x = np.random.default_rng(21).uniform(0, 8, (20_000, 2))
+    black = x.astype(int).sum(1) % 2 == 1
+    estimate = chernoff_information(KEY, x[black], x[~black])
+    assert not estimate.reliable
+    assert estimate.lower > 0.5
+
+
+def test_the_interval_reaches_up_to_a_support_that_ends():
+    x0, x1 = np.random.default_rng(22).exponential(size=(2, 10_000))
+    estimate = chernoff.from_log_ratios(*(np.where(x > 1, 1, -np.inf) for x in (x0, x1 + 1)))
+    assert estimate.lower < 1 < estimate.upper
+
+
 def test_one_distribution_has_no_information():
     assert chernoff_information(KEY, gaussians(15)[0], gaussians(16)[0]).upper < 0.01
 
@@ -72,7 +93,7 @@ def test_separated_samples_and_ties_give_only_a_bound():
     assert (apart.reliable, apart.upper) == (False, np.inf)
     assert 3 < apart.lower < np.log(10_000) / 2
     assert re.fullmatch(r"at least 3.\d+ .*overlap.*", str(apart))
-    assert "ties" in chernoff_information(KEY, np.maximum(x0, 0), np.maximum(x1, 0)).reason
+    assert "ties" in chernoff_information(KEY, np.maximum(x0, -0.45), x1).reason
 
 
 def test_curves_match_the_closed_form_for_pairs_of_different_sizes():
@@ -166,6 +187,7 @@ def test_the_false_positive_gap_by_hand():
         ([0.1, 0.3, 0.5], 0.05, Verdict.RISES),
         ([-0.1, -0.3, -0.5], 0.05, Verdict.RISES),
         ([0.5, 0.3, 0.0], 0.05, Verdict.FALLS),
+        ([1.0, 0.1, 0.15], 0.01, Verdict.FALLS),
         ([0.5, 0.0, -0.2], 0.05, Verdict.CROSSES),
         ([0.2, 0.21, 0.2], 0.01, Verdict.FLAT),
         ([0.1, 0.3, 0.5], 0.3, Verdict.CANNOT_TELL),

@@ -131,6 +131,11 @@ def test_the_lemma_has_no_answer_above_1_and_no_noise_is_infinite():
     assert privacy.perturbation_epsilon(noise_variance=0.0, **terms) == np.inf
 
 
+def test_a_meaningless_delta_never_gives_a_small_epsilon_or_little_noise():
+    assert privacy.perturbation_epsilon(noise_variance=1.0, max_norm=1.0, delta=-1.0) == np.inf
+    assert np.isnan(privacy.perturbation_variance(epsilon=1.0, max_norm=1.0, delta=-1.0))
+
+
 def test_perturbation_clips_and_then_adds_noise():
     x = np.array([[3.0, 4.0], [0.1, 0.0], [np.nan, 1.0]])
     clipped = privacy.perturb_inputs(KEY, x, noise_variance=0.0, max_norm=1.0)

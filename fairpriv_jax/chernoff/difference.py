@@ -49,8 +49,10 @@ def verdict(difference: Difference) -> Verdict:
     if (lower > 0).any() and (upper < 0).any():
         return Verdict.CROSSES
     least, most = np.maximum(np.maximum(lower, -upper), 0), np.maximum(upper, -lower)
-    if (least > np.minimum.accumulate(most)).any():
+    if (least > most[0]).any():
         return Verdict.RISES
     if (most < np.maximum.accumulate(least)).any():
         return Verdict.FALLS
+    if (least > np.minimum.accumulate(most)).any():
+        return Verdict.RISES
     return Verdict.FLAT if most.max() - least.min() <= FLAT else Verdict.CANNOT_TELL

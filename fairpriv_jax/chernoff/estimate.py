@@ -12,8 +12,8 @@ from jaxtyping import PRNGKeyArray, PyTree
 
 from fairpriv_jax.chernoff.folds import Recipe, cross_fit
 from fairpriv_jax.chernoff.readout import Scores, pooled_read_out
-from fairpriv_jax.chernoff.result import Estimate, Status
-from fairpriv_jax.chernoff.theory import gaussian_coefficient, information
+from fairpriv_jax.chernoff.result import Estimate
+from fairpriv_jax.chernoff.second_opinions import reviewed
 from fairpriv_jax.core import Progress, host_generator, silent
 from fairpriv_jax.errors import require
 from fairpriv_jax.ratio import Pair, RatioEstimator, TimeScore
@@ -38,10 +38,7 @@ def chernoff_information(
     Each sample has one row an observation, or is a vector of scalar observations.
     """
     first, second = _checked(x0, x1)
-    pooled = np.concatenate([first, second])
-    distinct = {column.tobytes(): column for column in pooled.T if np.ptp(column) > 0}
-    require(distinct, "Every column is constant; there is nothing to compare.")
-    pooled = np.stack(list(distinct.values()), axis=1)
+    pooled = _distinct_columns(np.concatenate([first, second]))
     if getattr(_as_recipe(estimator).estimator, "precondition", True):
         # Units do not matter, and this keeps their offsets from using up float32.
         pooled -= np.median(pooled, axis=0)
@@ -63,10 +60,11 @@ def noise_curves(
     All are lanes of one compiled sweep. The result's leaves have shape (pairs, variances).
     """
     recipe = _as_recipe(estimator)
-    curves = over_noise(cross_fit, key, samples, noise_variances, recipe, progress=progress)
+    fit_key, review_key = jax.random.split(key)
+    curves = over_noise(cross_fit, fit_key, samples, noise_variances, recipe, progress=progress)
     if recipe.read_out is pooled_read_out and isinstance(recipe.estimator, TimeScore):
-        guesses = [_gaussian_guesses(*_checked(*sample), noise_variances) for sample in samples]
-        return _drawn_toward(curves, np.array(guesses))
+        checked = [_checked(*sample) for sample in samples]
+        return reviewed(host_generator(review_key), curves, checked, noise_variances)
     return curves
 
 
@@ -92,7 +90,7 @@ def over_noise(
     for variance in noise_variances:
         require(0 <= variance < 1e30, f"A noise variance must be 0 or more, not {variance}.")
     checked = [_checked(*sample) for sample in samples]
-    require(len({x0.shape[1] for x0, _ in checked}) == 1, "Give pairs that have one column count.")
+    require(len({x0.shape[1] for x0, _ in checked}) == 1, "Give pairs, all with one column count.")
     capacity = max(len(x0) + len(x1) for x0, x1 in checked)
     shuffle_key, fit_key = jax.random.split(key)
     shuffler = host_generator(shuffle_key)
@@ -126,28 +124,21 @@ def _as_recipe(estimator: RatioEstimator | Recipe) -> Recipe:
     return estimator if isinstance(estimator, Recipe) else Recipe(estimator)
 
 
-def _gaussian_guesses(x0: np.ndarray, x1: np.ndarray, noise_variances: Sequence[float]) -> list:
-    floor, eye = 1e-6 * np.concatenate([x0, x1]).var(0) + 1e-12, np.eye(x0.shape[1])
-    (m0, c0), (m1, c1) = ((x.mean(0), np.cov(x.T) + floor * eye) for x in (x0, x1))
-    return [_gaussian_information(m0, c0 + v * eye, m1, c1 + v * eye) for v in noise_variances]
+def _distinct_columns(x: np.ndarray) -> np.ndarray:
+    """Drops columns that earlier ones determine, and keeps the rest of one that they nearly do.
 
-
-@jax.jit
-def _gaussian_information(*moments: jax.Array) -> jax.Array:
-    return information(gaussian_coefficient(*moments)).value
-
-
-def _drawn_toward(estimate: Estimate, guess: np.ndarray) -> Estimate:
-    """Moves each value toward a Gaussian fit's, by at most about one standard error.
-
-    The rows that overlap grow few at large C, while a model uses them all. So the model settles
-    what those rows cannot, and where there are almost none it is the only guess.
+    The map is invertible, and float32 could not hold so small a rest beside the whole.
     """
-    distance = np.nan_to_num(guess - estimate.value)
-    trust = np.minimum(((estimate.value - estimate.lower) / 2) ** 2 / (distance**2 + 1e-30), 1.0)
-    trust = np.where(estimate.status == Status.SEPARATED, 1.0, trust)
-    value = np.clip(estimate.value + trust * distance, estimate.lower, estimate.upper)
-    return replace(estimate, value=value)
+    kept, basis = [], np.empty((len(x), 0))
+    for column in x.T[np.ptp(x, axis=0) > 0]:
+        centred = column - column.mean()
+        rest = centred - basis @ (basis.T @ centred)
+        share = np.linalg.norm(rest) / np.linalg.norm(centred)
+        if share > 1e-6:
+            kept.append(column if share > 0.02 else rest)
+            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+    require(kept, "Every column is constant; there is nothing to compare.")
+    return np.column_stack(kept)
 
 
 def _packed(shuffler: np.random.Generator, x0: np.ndarray, x1: np.ndarray, capacity: int) -> Pair:

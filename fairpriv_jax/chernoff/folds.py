@@ -65,7 +65,8 @@ def cross_fitted_scores(key: PRNGKeyArray, pair: Pair, recipe: Recipe) -> Scores
 
 
 def _has_heavy_ties(pair: Pair) -> Bool[Array, ""]:
-    real = pair.membership().sum(0)[1:, None]
-    matches = (real * (pair.rows[1:] == pair.rows[:-1])).sum(0)
-    tied = (matches > _HEAVY_TIES * real.sum()) & (matches < real.sum())
+    """In either sample, in a column that is not constant throughout."""
+    neighbours = pair.membership()[:, 1:, None]
+    shares = (neighbours * (pair.rows[1:] == pair.rows[:-1])).sum(1) / neighbours.sum(1)
+    tied = (shares.max(0) > _HEAVY_TIES) & (shares.min(0) < 1)
     return (pair.noise_variance == 0) & tied.any()

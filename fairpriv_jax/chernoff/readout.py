@@ -6,6 +6,7 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import logsumexp
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from fairpriv_jax.chernoff.result import Estimate, Status
@@ -16,6 +17,7 @@ from fairpriv_jax.ratio.logistic import fit_logistic, linear
 _Z = 1.96
 _FEWEST_CONFUSABLE = 8  # rows that the best classifier would get wrong
 _NATS_PER_LOG_LOSS = 0.75  # −dC / d log(logistic loss), which is 0.7 to 0.9 for Gaussians
+_FEW_ROWS = 30
 _UNSEEN_SHARE = 0.05  # allowed for structure that the fit misses altogether
 
 
@@ -49,10 +51,10 @@ def pooled_read_out(scores: Scores) -> Estimate:
     bent, pull_back = jax.vjp(lambda m: fit_logistic(basis, m, jnp.eye(3)[0]), membership)
     log_ratio = linear(bent, basis)
 
-    def log_coefficient(u: Array, bent: Array, membership: Array) -> Array:
+    def log_coefficient(u: Array, bent: Array, membership: Array, kept: ArrayLike = True) -> Array:
         log_sizes, log_ratio = jnp.log(membership.sum(1)), linear(bent, basis)
         log_terms = u * log_ratio - jnp.logaddexp(log_sizes[0], log_sizes[1] + log_ratio)
-        return jnp.log(jnp.sum(membership * jnp.exp(log_terms)) + 1e-30)
+        return jnp.log(jnp.sum(kept * membership * jnp.exp(log_terms)) + 1e-30)
 
     value, u = information(lambda u: log_coefficient(u, bent, membership))
     value = jnp.maximum(value, 0.0)
@@ -67,10 +69,14 @@ def pooled_read_out(scores: Scores) -> Estimate:
         for f in (log_ratio, linear(bent, bends(in_sample)))
     )
     optimism = jnp.maximum(_NATS_PER_LOG_LOSS * jnp.log(held_out_loss / own_loss), 0.0)
+    # Where one sample has next to no rows it may have no mass at all, and then C is larger.
+    sizes = membership.sum(1)
+    shared = jnp.abs(log_ratio + jnp.log(sizes[1] / sizes[0])) < jnp.log1p(sizes.sum() / _FEW_ROWS)
+    if_unshared = information(lambda u: log_coefficient(u, bent, membership, shared)).value
     estimate = Estimate(
         value + optimism / 2,
         jnp.maximum(value - sampling_error, 0.0),
-        value * (1 + _UNSEEN_SHARE) + sampling_error + 1.5 * optimism,
+        jnp.maximum(value * (1 + _UNSEEN_SHARE), if_unshared) + sampling_error + 1.5 * optimism,
         u,
         jnp.zeros((), int),
     )
@@ -98,6 +104,12 @@ def one_sided_read_out(scores: Scores) -> Estimate:
     return _vetted(estimate, log_ratio, scores.membership, failed)
 
 
+def error_rate_bound(wrong: ArrayLike, sizes: ArrayLike) -> Array:
+    """C ≥ −½·log(4e(1−e)) for any classifier's balanced error e, taken here at its upper limit."""
+    error = jnp.minimum(jnp.mean((wrong + 2 * jnp.sqrt(wrong) + 3) / sizes), 0.5)
+    return jnp.abs(jnp.log(4 * error * (1 - error))) / 2
+
+
 def _finite(scores: Scores) -> tuple[Float[Array, "2 n terms"], Array]:
     """The terms, with padding zeroed and huge rows scaled down, and whether the fit failed."""
     real = scores.membership.sum(0)[:, None] > 0
@@ -112,12 +124,11 @@ def _balanced_mean(values: Float[Array, "#2 n"], membership: Array) -> Array:
 
 
 def _vetted(estimate: Estimate, log_ratio: Array, membership: Array, failed: Array) -> Estimate:
-    """Where too few rows overlap, falls back on C ≥ −½·log(4e(1−e)), for any balanced error e."""
+    """Where too few rows overlap, falls back on the bound from the error rate."""
     sizes = membership.sum(1)
     doubt = jax.nn.sigmoid(-jnp.abs(log_ratio + jnp.log(sizes[1] / sizes[0])))
     separated = jnp.sum(membership * doubt) < _FEWEST_CONFUSABLE
     wrong = (membership * jnp.stack([log_ratio > 0, log_ratio <= 0])).sum(1)
-    error = jnp.minimum(jnp.mean((wrong + 2 * jnp.sqrt(wrong) + 3) / sizes), 0.5)  # its upper limit
-    lower = jnp.where(separated, -0.5 * jnp.log(4 * error * (1 - error)), estimate.lower)
+    lower = jnp.where(separated, error_rate_bound(wrong, sizes), estimate.lower)
     bounded = replace(estimate, lower=lower, value=jnp.maximum(estimate.value, lower))
     return bounded.doubted(failed, Status.FAILED).doubted(separated, Status.SEPARATED)

@@ -14,12 +14,14 @@ class Status(IntEnum):
     SEPARATED = 1
     TIED = 2
     FAILED = 3
+    MISSED = 4
 
 
 _REASONS = {
     Status.OK: "",
     Status.SEPARATED: "too few rows lie where the two samples overlap",
     Status.TIED: "a column has heavy ties, so there is no density without noise",
+    Status.MISSED: "nearest neighbours find a finer pattern than the network did",
     Status.FAILED: "the fit gave log ratios that are NaN",
 }
 
@@ -53,7 +55,7 @@ class Estimate:
             return f"at least {self.lower:.4g} ({self.reason})"
         return f"{self.value:.4g} (95%: {self.lower:.4g} to {self.upper:.4g})"
 
-    def doubted(self, condition: Bool[Array, "..."], status: Status) -> "Estimate":
+    def doubted(self, condition: Array | np.ndarray, status: Status) -> "Estimate":
         """Marks it unreliable where `condition` holds. An earlier reason stands."""
         upper = jnp.where(condition, jnp.inf, self.upper)
         marked = jnp.where(condition & self.reliable, int(status), self.status)

@@ -39,6 +39,8 @@ def gaussian_coefficient(
 ) -> LogCoefficient:
     """Λ in closed form. A covariance is a matrix, a vector of variances, or one variance."""
     shift = jnp.atleast_1d(jnp.asarray(mean1, float) - jnp.asarray(mean0, float))
+    width = max(len(jnp.atleast_1d(part)) for part in (shift, covariance0, covariance1))
+    shift = jnp.broadcast_to(shift, width)
     first, second = (
         c if c.ndim == 2 else c * jnp.eye(len(shift))
         for c in map(jnp.asarray, (covariance0, covariance1))
@@ -63,7 +65,7 @@ def sampled_coefficient(
     """Λ for two numpyro distributions, by importance sampling from their even mixture.
 
     Batch dimensions count as independent columns. For u in (0, 1) the error is at most about
-    √(e^C / draws).
+    √(e^C / draws). Gradients leave out any movement of a support's edge.
     """
     first_key, second_key = jax.random.split(key)
     x = jnp.concatenate([p0.sample(first_key, (draws,)), p1.sample(second_key, (draws,))])

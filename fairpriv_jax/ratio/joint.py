@@ -48,5 +48,5 @@ def paper_estimator(*, steps: int = 30_000) -> TimeScore:
         quarter_circle,
         joint_matching,
         precondition=False,
-        solver_steps=16,
+        tolerance=1e-4,
     )

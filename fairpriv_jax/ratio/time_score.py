@@ -19,13 +19,16 @@ from fairpriv_jax.ratio.losses import Bridge, Loss, matching_and_classification,
 from fairpriv_jax.ratio.protocol import Pair
 from fairpriv_jax.ratio.training import Preconditioner, Training, fit_preconditioner
 
+_FIXED_STEPS = 4
+
 
 @pytree
 class TimeScore:
     """`network` takes x (n, d) and t (n, 1) to parts (n, k) that sum to the time score.
 
     With `precondition`, it sees warped and whitened rows, and the log ratio of Gaussians fitted to
-    those rows is a second term.
+    those rows is a second term. The integral takes four midpoint steps, or with a `tolerance`
+    adaptive ones, which a score that is sharp in t needs.
     """
 
     training: Training = field(default_factory=Training)
@@ -33,7 +36,7 @@ class TimeScore:
     bridge: Bridge = field(default=noisy_line, metadata=STATIC)
     loss: Loss = field(default=matching_and_classification, metadata=STATIC)
     precondition: bool = field(default=True, metadata=STATIC)
-    solver_steps: int = field(default=4, metadata=STATIC)
+    tolerance: float | None = field(default=None, metadata=STATIC)
 
     def fit(self, key: PRNGKeyArray, pair: Pair) -> tuple[Preconditioner | None, PyTree]:
         prepare_key, init_key, train_key = jax.random.split(key, 3)
@@ -57,15 +60,19 @@ class TimeScore:
         def time_score(t: Any, _: Array, x: Array) -> Array:
             return self.network.bind(params)(x, jnp.full((len(x), 1), t)).sum(1, keepdims=True)
 
+        controller: diffrax.AbstractStepSizeController = diffrax.ConstantStepSize()
+        if self.tolerance:
+            controller = diffrax.PIDController(rtol=self.tolerance, atol=self.tolerance)
         solution = diffrax.diffeqsolve(
             diffrax.ODETerm(time_score),
-            diffrax.Midpoint(),
+            diffrax.Tsit5() if self.tolerance else diffrax.Midpoint(),
             t0=0.0,
             t1=1.0,
-            dt0=1 / self.solver_steps,
+            dt0=1 / _FIXED_STEPS,
             y0=jnp.zeros((len(x), 1)),
             args=x,
-            max_steps=self.solver_steps + 1,
+            stepsize_controller=controller,
+            max_steps=256,
             throw=False,
         )
         return solution.ys[-1]

@@ -62,18 +62,19 @@ def group_samples(table: Table, features: Sequence[str] | None, components: int 
 
 
 def _standardised(table: Table, features: Sequence[str] | None) -> pd.DataFrame:
-    """The chosen columns, less any that is constant or repeats another."""
+    """The chosen columns, less any that is constant or repeats another in other units."""
     layout = table.layout
     if features is None:
         features = [column.name for column in layout.columns if isinstance(column, Numeric)]
     columns = [find_column(table.frame, name) for name in features]
     values = {column.name: as_numbers(column) for column in columns}
     require(layout.label not in values, f"The label {layout.label!r} cannot be a feature.")
-    first_names = {column.tobytes(): name for name, column in reversed(values.items())}
-    numbers = pd.DataFrame({k: v for k, v in values.items() if k in first_names.values()})
+    numbers = pd.DataFrame(values)
     infinite = numbers.columns[np.isinf(numbers).any()]
     require(infinite.empty, f"Column {listed(infinite)} holds an infinite value; correct it.")
     numbers = numbers.loc[:, numbers.max() > numbers.min()]
     if numbers.empty:
         raise NothingToCompareError("The diagnosis needs a numeric column that varies.")
-    return (numbers - numbers.mean()) / numbers.std(ddof=0)
+    numbers = (numbers - numbers.mean()) / numbers.std(ddof=0)
+    repeats = np.triu(numbers.corr().abs() > 1 - 1e-9, 1).any(0)
+    return numbers.loc[:, ~repeats]
