@@ -70,8 +70,7 @@ def pooled_read_out(scores: Scores) -> Estimate:
     )
     optimism = jnp.maximum(_NATS_PER_LOG_LOSS * jnp.log(held_out_loss / own_loss), 0.0)
     # Where one sample has next to no rows it may have no mass at all, and then C is larger.
-    sizes = membership.sum(1)
-    shared = jnp.abs(log_ratio + jnp.log(sizes[1] / sizes[0])) < jnp.log1p(sizes.sum() / _FEW_ROWS)
+    shared = jnp.abs(log_ratio) < jnp.log1p(membership.sum() / _FEW_ROWS)
     if_unshared = information(lambda u: log_coefficient(u, bent, membership, shared)).value
     estimate = Estimate(
         value + optimism / 2,
