@@ -5,13 +5,13 @@ import importlib
 import os
 import sys
 
-NAMES = ["commands", "dpsgd", "accounting", "proposal", "chernoff"]
-LONG = ["accuracy", "gpu"]
+NAMES = ["commands", "dpsgd", "accounting", "stages", "proposal", "chernoff"]
+LONG = ["training", "accuracy", "gpu"]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("name", nargs="?", choices=NAMES + LONG, help="by default, the first five")
+    parser.add_argument("name", nargs="?", choices=NAMES + LONG, help="by default, the first six")
     name = parser.parse_args().name
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave room for the peers
     import jax

@@ -9,18 +9,25 @@ from typing import TYPE_CHECKING, Any
 from fairpriv_jax.errors import InputError
 
 if TYPE_CHECKING:
-    from fairpriv_jax import chernoff, fairness, pareto, privacy, ratio
+    from fairpriv_jax import chernoff, data, fairness, networks, pareto, pipeline, privacy, ratio
     from fairpriv_jax.chernoff import chernoff_information
-    from fairpriv_jax.workflows import diagnose, predict, search, study, train
+    from fairpriv_jax.workflows.diagnosis import diagnose
+    from fairpriv_jax.workflows.front import search
+    from fairpriv_jax.workflows.release import train
+    from fairpriv_jax.workflows.scoring import predict
+    from fairpriv_jax.workflows.whole import study
 
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
     "chernoff",
     "chernoff_information",
+    "data",
     "diagnose",
     "fairness",
+    "networks",
     "pareto",
+    "pipeline",
     "predict",
     "privacy",
     "ratio",
@@ -31,7 +38,11 @@ __all__ = [
 
 _HOMES = {
     "chernoff_information": "chernoff",
-    **dict.fromkeys(["diagnose", "predict", "search", "study", "train"], "workflows"),
+    "diagnose": "workflows.diagnosis",
+    "predict": "workflows.scoring",
+    "search": "workflows.front",
+    "study": "workflows.whole",
+    "train": "workflows.release",
 }
 
 

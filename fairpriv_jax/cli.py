@@ -35,7 +35,14 @@ Seed = Annotated[
 ]
 Epsilon = Annotated[float, typer.Option(help="The privacy budget ε, for all stages together.")]
 Delta = Annotated[float | None, typer.Option(help="δ. By default 1e-5, or less for a large table.")]
-MaxGap = Annotated[float, typer.Option(help="The limit on the gap between groups' positive rates.")]
+MaxGap = Annotated[float, typer.Option(help="The limit on the gap between groups.")]
+Metric = Annotated[
+    Literal["parity", "impact", "opportunity", "odds"],
+    typer.Option(
+        help="The gap: in positive rates, one minus their ratio, in true-positive rates, or the "
+        "larger of that and false-positive rates."
+    ),
+]
 Trials = Annotated[int, typer.Option(help="The number of settings to try.")]
 
 
@@ -56,7 +63,7 @@ def study(
     overwrite: Overwrite = False,
 ) -> None:
     """Diagnose, search and train, and write one report."""
-    _run("study", "Study", **context.params)
+    _run("study", **context.params)
 
 
 @app.command()
@@ -91,7 +98,7 @@ def diagnose(
         "features": _split("--features", features, str),
         "noise_variances": _split("--noise-variances", noise_variances, float),
     }
-    _run("diagnose", "Diagnosis", **context.params | lists)
+    _run("diagnose", **context.params | lists)
 
 
 @app.command()
@@ -114,7 +121,7 @@ def search(
     overwrite: Overwrite = False,
 ) -> None:
     """Map the mixes of privacy, fairness and accuracy that this data can give."""
-    _run("search", "Front", **context.params)
+    _run("search", **context.params)
 
 
 @app.command()
@@ -129,6 +136,20 @@ def train(
     epsilon: Epsilon = 1.0,
     delta: Delta = None,
     max_gap: MaxGap = 0.05,
+    metric: Metric = "parity",
+    group_blind: Annotated[
+        bool, typer.Option("--group-blind", help="Meet the limit with no group at prediction.")
+    ] = False,
+    repair: Annotated[
+        float, typer.Option(help="From 0 to 1: how far to even out numeric columns across groups.")
+    ] = 0.0,
+    reweigh: Annotated[
+        bool, typer.Option("--reweigh", help="Weight rows so that label and group are independent.")
+    ] = False,
+    after: Annotated[
+        Literal["thresholds", "reject-option"] | None,
+        typer.Option(help="The stage after training. By default, a threshold for each group."),
+    ] = None,
     test: Annotated[
         str | None, typer.Option(metavar="FILE", help="Test rows. By default, a fifth of DATA.")
     ] = None,
@@ -136,13 +157,13 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train one private and fair model."""
-    _run("train", "Training", **context.params)
+    _run("train", **context.params)
 
 
 @app.command()
 def predict(
     folder: Annotated[Path, typer.Argument(help="The folder that train or study wrote.")],
-    rows: Annotated[str, typer.Argument(help="A file of raw rows, with the group column.")],
+    rows: Annotated[str, typer.Argument(help="A file of raw rows.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
     overwrite: Overwrite = False,
 ) -> None:
@@ -171,17 +192,14 @@ def main() -> NoReturn:
     sys.exit(2)
 
 
-def _run(
-    workflow: str, result_type: str, *, out: str | None, overwrite: bool, **options: Any
-) -> None:
-    from fairpriv_jax import workflows
-
+def _run(workflow: str, *, out: str | None, overwrite: bool, **options: Any) -> None:
+    function = getattr(fairpriv_jax, workflow)
     fresh = (f"fairpriv-{workflow}" + f"-{n}" * (n > 1) for n in itertools.count(1))
     folder = Path(out or next(name for name in fresh if not os.path.lexists(name)))
-    getattr(workflows, result_type).check_folder(folder, overwrite=overwrite)
+    function.__annotations__["return"].check_folder(folder, overwrite=overwrite)
     given = {name: value for name, value in options.items() if value is not None}
     with _progress_display() as stages:
-        result = getattr(workflows, workflow)(stages=stages, **given)
+        result = function(stages=stages, **given)
     report = result.save(folder, overwrite=overwrite)
     for finding in result.findings():
         _say(finding)

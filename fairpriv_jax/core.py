@@ -33,3 +33,10 @@ def silent(done: int, total: int) -> None:
 def host_generator(key: PRNGKeyArray) -> np.random.Generator:
     """NumPy's generator, seeded by `key`, for draws that are not worth compiling."""
     return np.random.default_rng(np.asarray(jax.random.key_data(key)))
+
+
+def compiled_if_possible(function: Callable[..., _T], *parts: object) -> Callable[..., _T]:
+    """`function` under `jit`, unless `parts` hold an object that is not a pytree of numbers."""
+    numbers = int | float | np.generic | np.ndarray | jax.Array
+    traceable = all(isinstance(leaf, numbers) for leaf in jax.tree.leaves(parts))
+    return jax.jit(function) if traceable else function

@@ -30,6 +30,20 @@ class MLP(nn.Module):
         return nn.Dense(self.outputs, kernel_init=last)(x)
 
 
+def logistic_regression() -> MLP:
+    return MLP((), start_at_zero=True)
+
+
+def adult_network() -> MLP:
+    """The PFairDP paper's network for Adult."""
+    return MLP((6, 6))
+
+
+def meps_network() -> MLP:
+    """The PFairDP paper's network for MEPS."""
+    return MLP((30, 30))
+
+
 class TimeScoreNetwork(nn.Module):
     """One part of a time score for each column of whitened rows.
 

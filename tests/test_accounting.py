@@ -61,6 +61,17 @@ def test_calibration_refuses_a_budget_that_is_already_spent():
         calibrate(lambda s: [Mechanism(1.0), Mechanism(s)], target_epsilon=1, target_delta=1e-5)
 
 
+def test_rdp_is_looser_and_matches_the_closed_form_for_one_gaussian():
+    run = {"noise_multiplier": 1.1, "sample_rate": 0.01, "steps": 2000, "delta": 1e-5}
+    assert 1.02 < get_epsilon(**run, accountant="rdp") / get_epsilon(**run) < 1.25
+    # Canonne, Kamath and Steinke's conversion of α / (2σ²).
+    a = np.linspace(1.1, 100, 5000)
+    expected = (a / 18 + np.log1p(-1 / a) - np.log(1e-5 * a) / (a - 1)).min()
+    assert account([Mechanism(3.0)], delta=1e-5, accountant="rdp") == pytest.approx(
+        expected, rel=5e-3
+    )
+
+
 def test_no_noise_is_infinite_and_no_steps_are_free():
     assert get_epsilon(noise_multiplier=0, sample_rate=0.1, steps=1, delta=1e-5) == math.inf
     assert get_epsilon(noise_multiplier=1, sample_rate=0.1, steps=0, delta=1e-5) == 0

@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from importlib.resources import files
+from pathlib import Path
 
 import moocore
 import numpy as np
@@ -66,7 +67,10 @@ def test_the_front_is_chosen_on_validation_rows_and_holds_a_good_model(study):
     )
     for trial in trials[::16].itertuples():
         training = Mechanism(trial.noise_multiplier, trial.sample_rate, trial.steps)
-        counts = map(Mechanism, [trial.threshold_noise_multiplier, trial.check_noise_multiplier])
+        counts = (
+            Mechanism(trial.feature_noise_multiplier, steps=12),
+            Mechanism(trial.limit_noise_multiplier),
+        )
         spent = account([training, *counts], delta=1e-5)
         assert trial.epsilon == pytest.approx(spent)
 
@@ -94,6 +98,9 @@ def test_the_saved_model_scores_raw_rows(study, fairpriv):
         ("train adult --epsilon much", "--epsilon"),
         ("train adult --delta 0.01", "delta must be"),
         ("train adult --max-gap -1", "max_gap must be"),
+        ("train adult --repair 2", "repair must be"),
+        ("train adult --group-blind --repair 1", "need the group"),
+        ("train adult --metric luck", "--metric"),
         ("train adult --seed -1", "--seed"),
         ("search adult --strategy luck", "--strategy"),
         ("diagnose adult --features agee", "Did you mean 'age'"),
@@ -124,11 +131,22 @@ def test_a_users_file_trains_its_names_stay_text_and_results_are_kept(fairpriv, 
     assert model.read_text() != first
 
 
+def test_a_group_blind_model_meets_the_limit_without_the_group_column(fairpriv):
+    assert fairpriv("train adult --group-blind --max-gap 0.01 --seed 11 --out run")[0] == 0
+    rows = pd.read_csv(files("fairpriv_jax.data") / "builtin" / "adult.csv.gz")
+    rows.drop(columns=["income", "sex"]).to_csv("rows.csv", index=False)
+    assert fairpriv("predict run rows.csv --out scores.csv")[0] == 0
+    predictions = pd.read_csv("scores.csv").prediction
+    assert (predictions == rows.income).mean() > 0.835
+    assert np.ptp((predictions == ">50K").groupby(rows.sex).mean()) < 0.015
+    assert "needs no group" in Path("run/release/model.json").read_text()
+
+
 def test_help_needs_no_jax_and_importing_changes_no_jax_setting():
     program = (
         "import sys, fairpriv_jax.cli; assert 'jax' not in sys.modules\n"
         "import jax; before = dict(jax.config.values)\n"
-        "import fairpriv_jax.workflows\n"
+        "import fairpriv_jax.workflows.whole\n"
         "assert before.items() <= jax.config.values.items()"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

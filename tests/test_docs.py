@@ -7,11 +7,27 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_python_page_runs_and_its_results_are_sound():
-    names = {}
-    page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+def run_page(name):
+    names = {"__name__": "__main__"}
+    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
     for snippet in re.findall(r"```python\n(.*?)```", page, flags=re.S):
         exec(snippet, names)
+    return names
+
+
+def test_the_opacus_page_runs_and_meets_its_target():
+    assert 0.99 < run_page("opacus.md")["epsilon"] <= 1
+
+
+def test_the_fairness_page_runs_and_its_stage_is_covered():
+    names = run_page("fairness.md")
+    assert names["covered"].summary["epsilon"] <= 1
+    assert names["covered"].groups.positive_rate.tolist() == pytest.approx([0.2, 0.2], abs=0.02)
+    assert names["uncovered"].summary["epsilon"] is None
+
+
+def test_the_python_page_runs_and_its_results_are_sound():
+    names = run_page("python.md")
     logits = names["model"].apply({"params": names["trained"]}, names["x"])[:, 0]
     assert ((logits > 0) == names["y"]).mean() > 0.84
     assert names["found"].on_front.sum() > 8

@@ -10,6 +10,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 from scipy import stats
 
+from fairpriv_jax import InputError, networks, privacy
 from fairpriv_jax.networks import MLP
 from fairpriv_jax.privacy import Mechanism, clipped_gradient_sum, dp_sgd, logistic_loss, secret_key
 from fairpriv_jax.privacy.noise import standard_normal
@@ -176,6 +177,80 @@ def test_without_noise_or_clipping_it_is_the_plain_optimizer():
         microbatch_size=8,
     )
     chex.assert_trees_all_close(ours, params, atol=1e-5)
+
+
+def test_every_setting_can_differ_across_the_lanes_of_one_trace():
+    x, y = jax.random.normal(KEY, (60, 3)), jnp.arange(60) % 2
+    model = networks.adult_network()
+
+    def run(key, settings):
+        mechanism, clip, rate = settings
+        params = model.init(KEY, x[0])["params"]
+        return dp_sgd(
+            key,
+            model,
+            params,
+            x,
+            y,
+            optimizer=optax.adam(rate),
+            mechanism=mechanism,
+            max_grad_norm=clip,
+            microbatch_size=16,
+        )
+
+    lanes = [(Mechanism(1.0, 0.1, 7), 1.0, 0.01), (Mechanism(0.0, 0.5, 20), np.inf, 0.05)]
+    together = sweep(run, KEY, stack(lanes))
+    alone = stack([jax.jit(run)(jax.random.fold_in(KEY, i), s) for i, s in enumerate(lanes)])
+    chex.assert_tree_all_finite(together)
+    chex.assert_trees_all_close(together, alone, atol=1e-4)
+
+
+def test_fit_meets_a_target_and_trains_with_privacy_off():
+    x = np.random.default_rng(0).normal(size=(4000, 4)).astype("f")
+    y, model = x[:, 0] > x[:, 1], networks.logistic_regression()
+    run = partial(
+        privacy.fit, KEY, model, x, y, optimizer=optax.adam(0.05), epochs=5, batch_size=200
+    )
+    private = run(max_grad_norm=1.0, target_epsilon=1.0, target_delta=1e-5)
+    plain = run(noise_multiplier=0.0)
+    assert 0.99 < private.get_epsilon(1e-5) <= 1
+    assert plain.get_epsilon(1e-5) == np.inf
+    for trained, least in (private, 0.93), (plain, 0.98):
+        assert ((model.apply({"params": trained.params}, x)[:, 0] > 0) == y).mean() > least
+    for bad, cause in [
+        ({}, "one of"),
+        ({"noise_multiplier": 1.0}, "max_grad_norm"),
+        ({"target_epsilon": 1, "max_grad_norm": 1}, "target_delta"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            run(**bad)
+
+
+def test_dropout_is_drawn_for_each_row_and_batch_norm_is_refused():
+    x = np.ones((4000, 3), "f")
+    options = {
+        "optimizer": optax.sgd(1.0),
+        "epochs": 1,
+        "batch_size": 4000,
+        "noise_multiplier": 0.0,
+    }
+    dropping = nn.Sequential((nn.Dropout(0.5, deterministic=False), Linear()))
+    trained = privacy.fit(KEY, dropping, x, x[:, 0], loss=output_as_loss, **options)
+    mean = -ravel_pytree(trained.params)[0]
+    np.testing.assert_allclose(mean, 1, atol=0.06)
+    assert np.ptp(mean) > 1e-4
+    with pytest.raises(InputError, match="BatchNorm"):
+        privacy.fit(KEY, nn.BatchNorm(use_running_average=False), x, x[:, 0], **options)
+
+
+def test_weights_apply_after_clipping_and_never_enlarge_a_row():
+    model, x = Linear(), 10 * jnp.eye(4)
+    weights = jnp.array([0.25, 7.0, -3.0, jnp.nan])
+    params = model.init(KEY, x[0])["params"]
+    total = clipped_gradient_sum(
+        model, output_as_loss, params, x, x[0], mask=weights, max_grad_norm=2.0
+    )
+    np.testing.assert_allclose(ravel_pytree(total)[0], [0.5, 2, 0, 0], atol=1e-6)
 
 
 def test_lanes_differ_in_settings_share_one_trace_and_ignore_chunking():

@@ -1,6 +1,7 @@
 import json
 import re
 from dataclasses import replace
+from importlib import import_module
 
 import jax
 import numpy as np
@@ -8,9 +9,13 @@ import pandas as pd
 import pytest
 
 import fairpriv_jax
-from fairpriv_jax import InputError, data, pipeline
+from fairpriv_jax import InputError, pipeline, privacy
 from fairpriv_jax.pipeline import Categorical, Coded, Model, Numeric
+from fairpriv_jax.pipeline.features import choose_basis
 from fairpriv_jax.privacy import Mechanism, account
+from fairpriv_jax.scorecard import Scorecard
+
+KEY = jax.random.key(0)
 
 
 @pytest.fixture(scope="module")
@@ -23,34 +28,98 @@ def test_the_model_is_accurate_and_fair(trained):
     assert trained.summary["test_gap"] < 0.07
 
 
-def test_the_stated_mechanisms_add_up_to_the_stated_budget(trained):
-    statement = trained.model.statement
-    charged = [entry.detail for entry in statement.stages if entry.status == "charged"]
-    numbers = [[float(n) for n in re.findall(r"\d[\d.e-]*", detail)] for detail in charged]
-    assert len(numbers) == 4
-    epsilon = account([Mechanism(*n[:3]) for n in numbers], delta=statement.delta - numbers[0][3])
-    assert epsilon == pytest.approx(statement.epsilon, rel=1e-4)
+@pytest.mark.parametrize("options", [{}, {"group_blind": True, "reweigh": True}, {"repair": 0.5}])
+def test_the_noise_that_is_drawn_adds_up_to_the_stated_budget(people, roles, monkeypatch, options):
+    """Spies on every release as it runs, and composes them without the plan."""
+    spent = []
+
+    def note(counts, noise):
+        histograms = np.sum(counts) / len(people)
+        spent.append(Mechanism(float(noise / histograms**0.5)))
+
+    def spy_counts(key, counts, mechanism):
+        jax.debug.callback(note, counts, mechanism.noise_multiplier)
+        return privacy.release_counts(key, counts, mechanism)
+
+    def spy_training(*arguments, mechanism, **keywords):
+        jax.debug.callback(spent.append, mechanism)
+        return privacy.dp_sgd(*arguments, mechanism=mechanism, **keywords)
+
+    for module in "survey", "features", "evidence":
+        monkeypatch.setattr(
+            import_module(f"{pipeline.__name__}.{module}"), "release_counts", spy_counts
+        )
+    monkeypatch.setattr(pipeline.fit, "dp_sgd", spy_training)
+    people = people[
+        : 11_000 + len(options)
+    ]  # a shape of its own, so that nothing compiled is shared with a spy
+    statement = fairpriv_jax.train(people, test=people[:3000], **roles, **options).model.statement
+    jax.effects_barrier()
     assert 0.99 < statement.epsilon <= 1
+    assert 0.97 < account(spent, delta=0.8 * statement.delta) / statement.epsilon < 1.003
 
-
-def test_the_survey_releases_only_the_histograms_that_are_charged(people, roles, monkeypatch):
-    histograms = []
-
-    def spy(key, counts, mechanism):
-        histograms.append(np.sum(counts) / len(people))
-        return counts
-
-    monkeypatch.setitem(pipeline.survey.__globals__, "release_counts", spy)
-    table = data.load(people, **roles)
-    cost = pipeline.survey_cost(table.layout.columns, epsilon=1, delta=1e-5)
-    pipeline.survey(
-        jax.random.key(0),
-        table.layout.columns,
-        table.rows.values,
-        mechanism=cost.mechanism,
-        delta=1e-6,
+    charged = [entry.detail for entry in statement.stages if entry.status == "charged"]
+    stated = [Mechanism(*map(float, re.findall(r"\d[\d.e-]*", text)[:3])) for text in charged]
+    assert account(stated, delta=0.8 * statement.delta) == pytest.approx(
+        statement.epsilon, rel=1e-4
     )
-    assert 3 < sum(histograms) <= cost.mechanism.steps
+
+
+def test_the_statement_lists_what_is_public_and_what_is_not_covered(trained):
+    statement = trained.model.statement
+    text = {
+        status: " ".join(e.stage + e.detail for e in statement.stages if e.status == status)
+        for status in ("public", "not covered")
+    }
+    for fact in "count of training rows", "column names and kinds", "label values", "group names":
+        assert fact in text["public"]
+    for gap in "validation figures", "Choosing among runs":
+        assert gap in text["not covered"]
+    for term in (
+        "one person must be one row",
+        "added or removed",
+        "needs each row's group",
+        "Threefry",
+    ):
+        assert term in " ".join(statement.terms)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_scorecard_clips_as_a_dense_model_on_the_same_features_does(seed):
+    generator = np.random.default_rng(seed)
+    columns = [
+        Numeric("n", pipeline.knots_between(0, 9)),
+        Categorical("c", ("x", "y")),
+        Numeric("e", ()),
+    ]
+    numbers = generator.choice([0, 1.7, np.nan, 99, *generator.uniform(0, 9, 9)], 200)
+    values = {
+        "n": numbers,
+        "c": Coded(generator.integers(-1, 2, 200), ("x", "y")),
+        "e": numbers[::-1],
+    }
+    places, labels = pipeline.encode(columns, values), generator.integers(0, 2, 200)
+    counts = pipeline.count_places(columns, places)
+    noise = Mechanism([0.1, 5.0, 500.0][seed])
+    basis = choose_basis(KEY, columns, counts, mechanism=noise, rows=200, signal=1e3, intervals=256)
+    model = Scorecard((258, 3, 2), basis)
+    weights = generator.normal(size=len(basis.centre)).astype("f")
+    dense = jax.jit(jax.jacobian(lambda w: model.apply({"params": {"coefficients": w}}, places)))(
+        weights
+    )[:, 0]
+    np.testing.assert_allclose(model.squared_norms(places), (dense**2).sum(1), rtol=1e-5)
+    each = np.asarray((jax.nn.sigmoid(dense @ weights) - labels)[:, None] * dense)
+    ours = privacy.clipped_gradient_sum(
+        model,
+        privacy.logistic_loss,
+        {"coefficients": weights},
+        places,
+        labels,
+        mask=np.ones(200, bool),
+        max_grad_norm=0.3,
+    )
+    expected = np.minimum(1, 0.3 / np.linalg.norm(each, axis=1)) @ each
+    np.testing.assert_allclose(ours["coefficients"], expected, atol=1e-4)
 
 
 def test_one_outlandish_row_shows_nowhere_in_the_model(people, roles):
@@ -61,7 +130,7 @@ def test_one_outlandish_row_shows_nowhere_in_the_model(people, roles):
     assert "astronaut" not in model.to_json()
     assert job.categories == ("clerk", "nurse", "pilot")
     assert max(income.knots) < 1e6
-    assert max(age.knots) <= 128
+    assert max(age.knots) <= 256
 
 
 def test_test_rows_change_nothing_that_is_fitted(trained, people, roles):
@@ -125,11 +194,13 @@ def test_unseen_and_missing_cells_have_a_result_but_an_unseen_group_does_not(tra
         fairpriv_jax.predict(trained.model, rows.assign(team="c"))
 
 
-def test_a_version_1_file_opens_and_predicts(request):
-    path = request.path.with_name("model_v1.json")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_version_opens_and_predicts(request, version):
+    path = request.path.with_name(f"model_v{version}.json")
     rows = pd.DataFrame({"hours": [10, 30, 30, 30], "job": [*"xxxy"], "team": [*"aabb"]})
     assert fairpriv_jax.predict(path, rows).prediction.tolist() == ["no", "yes", "no", "yes"]
-    assert json.loads(Model.from_json(path.read_text()).to_json()) == json.loads(path.read_text())
+    current = json.loads(path.with_name("model_v2.json").read_text())
+    assert json.loads(Model.from_json(path.read_text()).to_json()) == current
 
 
 def test_a_damaged_or_newer_file_is_refused(trained):
@@ -139,24 +210,19 @@ def test_a_damaged_or_newer_file_is_refused(trained):
         with pytest.raises(InputError, match="damaged"):
             Model.from_json(broken)
     with pytest.raises(InputError, match="upgrade"):
-        Model.from_json(text.replace('"version": 1', '"version": 2'))
+        Model.from_json(text.replace('"version": 2', '"version": 3'))
 
 
 def test_encoding_by_hand():
     columns = [Numeric("n", (0.0, 10.0, 30.0)), Categorical("c", ("x", "y"))]
     values = {"n": np.array([5, 99, np.nan]), "c": Coded(np.array([1, 0, -1]), ("new", "y"))}
-    expected = [
-        [0.5, 0.5, 0, -0.5, 0, 0, 1, 0],
-        [0, 0, 1, 1, 0, 0, 0, 1],
-        [0, 0, 0, 0, 1, 0, 0, 1],
-    ]
+    expected = [[0.5, 1], [2, np.nan], [np.nan, np.nan]]
     np.testing.assert_array_equal(pipeline.encode(columns, values), expected)
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(2010, 8), (-73.9, 0.3), (0, 1e-4), (5e9, 1e9)])
 def test_the_survey_finds_a_column_at_any_scale(centre, spread):
     values = {"x": np.random.default_rng(0).normal(centre, spread, 20_000)}
-    (column,) = pipeline.survey(
-        jax.random.key(0), [Numeric("x")], values, mechanism=Mechanism(30.0, steps=3), delta=1e-6
-    )
-    assert np.histogram(values["x"], [-np.inf, *column.knots, np.inf])[0].max() < 0.4 * 20_000
+    cost = pipeline.SurveyCost(Mechanism(30.0, steps=3), Mechanism(1.0, steps=0), 0.0)
+    (column,) = pipeline.survey(KEY, [Numeric("x")], values, cost)
+    assert np.histogram(values["x"], [-np.inf, *column.knots, np.inf])[0].max() < 0.05 * 20_000

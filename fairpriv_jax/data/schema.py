@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairpriv_jax.data.cells import listed, spelled
 from fairpriv_jax.errors import InputError, require
-from fairpriv_jax.pipeline import Categorical, Column, Numeric, even_knots
+from fairpriv_jax.pipeline import Categorical, Column, Numeric, knots_between
 
 _ROLES = ("label", "positive", "group")
 
@@ -48,7 +48,7 @@ def _column(name: str, entry: object) -> Column:
         case {"min": int() | float() as low, "max": int() | float() as high} if (
             -math.inf < low < high < math.inf
         ):
-            return Numeric(name, even_knots(low, high))
+            return Numeric(name, knots_between(low, high))
     raise InputError(
         f'In the schema, column {name!r} must be "numeric", "categorical", a list of categories, '
         "or { min = …, max = … } with min below max."

@@ -67,7 +67,7 @@ def load(
 ) -> Table:
     """Reads and checks a table. `label`, `positive` and `group` override the schema's."""
     if schema is None and _is_built_in(source):
-        schema = _FOLDER / f"{source}.toml"
+        schema = built_in_schema(str(source))
     given = Schema() if schema is None else read_schema(Path(schema))
     options = {"label": label, "positive": positive, "group": group}
     given = replace(given, **{k: v for k, v in options.items() if v is not None})  # type: ignore[arg-type]
@@ -90,6 +90,10 @@ def load(
                 f"Column {column.name!r} has none of the schema's categories, but {listed(found)}.",
             )
     return Table(name, frame, layout, rows, len(whole) - len(frame))
+
+
+def built_in_schema(name: str) -> Path:
+    return _FOLDER / f"{name}.toml"
 
 
 def as_frame(source: Source) -> pd.DataFrame:

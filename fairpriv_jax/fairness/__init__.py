@@ -1,27 +1,53 @@
 """Group fairness: its measures, and stages that are fitted from counts."""
 
+from fairpriv_jax.fairness.constraint import Prices
+from fairpriv_jax.fairness.limit import Limit, Measured
 from fairpriv_jax.fairness.metrics import (
+    STANDARDS,
+    Metric,
     accuracy,
     confusion,
-    parity_gap,
-    parity_gap_interval,
-    positive_rates,
+    disparate_impact,
+    gap,
+    gap_interval,
+    rate_intervals,
+    rates,
+    standards_met,
 )
-from fairpriv_jax.fairness.thresholds import (
-    Thresholds,
-    fit_thresholds,
-    misses_limit,
-    score_histogram,
-)
+from fairpriv_jax.fairness.reject import PaperRejectOption, RejectOption
+from fairpriv_jax.fairness.repair import PaperRepair, Remapping, Repair
+from fairpriv_jax.fairness.reweigh import Reweigh, Weights
+from fairpriv_jax.fairness.scores import Thresholds
+from fairpriv_jax.fairness.stages import Cell, Evidence, Exact, Rule, Stage, Transform
+from fairpriv_jax.fairness.thresholds import GroupThresholds
 
 __all__ = [
+    "STANDARDS",
+    "Cell",
+    "Evidence",
+    "Exact",
+    "GroupThresholds",
+    "Limit",
+    "Measured",
+    "Metric",
+    "PaperRejectOption",
+    "PaperRepair",
+    "Prices",
+    "RejectOption",
+    "Remapping",
+    "Repair",
+    "Reweigh",
+    "Rule",
+    "Stage",
     "Thresholds",
+    "Transform",
+    "Weights",
     "accuracy",
     "confusion",
-    "fit_thresholds",
-    "misses_limit",
-    "parity_gap",
-    "parity_gap_interval",
-    "positive_rates",
-    "score_histogram",
+    "disparate_impact",
+    "gap",
+    "gap_interval",
+    "rate_intervals",
+    "rates",
+    "standards_met",
 ]

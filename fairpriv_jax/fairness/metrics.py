@@ -1,24 +1,51 @@
-"""Accuracy and parity, from counts of decisions."""
+"""Accuracy and group fairness, from counts of rows by group, label and decision."""
 
+from functools import partial
+from typing import Literal, get_args
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
+from scipy.special import ndtri
 
-_Z = 1.96
+from fairpriv_jax.errors import require
+
+Metric = Literal["parity", "impact", "opportunity", "odds"]
+"""What a gap measures. Each gap is 0 when the groups are treated alike, and at most 1.
+
+parity       the highest group's rate of positive decisions minus the lowest's
+impact       one minus the disparate impact, which is the lowest of those rates over the highest
+opportunity  the highest true-positive rate minus the lowest
+odds         the larger of that gap and the one in false-positive rates
+"""
+
+STANDARDS: dict[str, tuple[Metric, float]] = {
+    "lenient": ("parity", 0.1),
+    "strict": ("parity", 0.05),
+    "four_fifths": ("impact", 0.2),
+}
+"""The PFairDP paper's thresholds, each as a metric and the largest gap that passes."""
+
+Counts = Float[Array, "*batch groups 2 2"]
+
+# For each rate that a metric compares, the labels of the rows that it counts.
+_STRATA = {
+    "parity": [[1, 1]],
+    "impact": [[1, 1]],
+    "opportunity": [[0, 1]],
+    "odds": [[0, 1], [1, 0]],
+}
 
 
-def count_cells(
-    cells: Int[Array, " rows"] | Bool[Array, " rows"],
-    labels: Int[Array, " rows"],
-    groups: Int[Array, " rows"],
-    *,
-    cell_count: int,
-    group_count: int,
-) -> Float[Array, "groups 2 cells"]:
-    """Counts rows by group, label and cell. Each row falls in exactly one place."""
-    counts = jnp.zeros((group_count, 2, cell_count), jnp.int32)
-    return counts.at[groups, labels, cells.astype(jnp.int32)].add(1).astype(jnp.float32)
+def strata(metric: Metric) -> Int[np.ndarray, "rates 2"]:
+    """Marks the labels whose rows make up each of the metric's rates."""
+    names = ", ".join(get_args(Metric))
+    require(metric in _STRATA, f"The metric must be one of {names}, not {metric!r}.")
+    return np.array(_STRATA[metric])
 
 
+@partial(jax.jit, static_argnames="group_count")
 def confusion(
     decisions: Bool[Array, " rows"],
     labels: Int[Array, " rows"],
@@ -27,33 +54,87 @@ def confusion(
     group_count: int,
 ) -> Float[Array, "groups 2 2"]:
     """Counts rows by group, label and decision."""
-    return count_cells(decisions, labels, groups, cell_count=2, group_count=group_count)
+    cells = tuple(index.astype(jnp.int32) for index in (groups, labels, decisions))
+    return jnp.zeros((group_count, 2, 2), jnp.int32).at[cells].add(1).astype(jnp.float32)
 
 
-def accuracy(counts: Float[Array, "*batch groups 2 2"]) -> Float[Array, "*batch"]:
+def accuracy(counts: Counts) -> Float[Array, "*batch"]:
     return (counts[..., 0, 0] + counts[..., 1, 1]).sum(-1) / counts.sum((-3, -2, -1))
 
 
-def positive_rates(counts: Float[Array, "*batch groups 2 2"]) -> Float[Array, "*batch groups"]:
-    """Each group's share of positive decisions; NaN for a group with no rows."""
-    return jnp.divide(counts[..., 1].sum(-1), counts.sum((-2, -1)))
+def stratify(counts: Float[Array, "*batch groups 2 cells"], metric: Metric) -> Array:
+    """Regroups counts by the metric's rates, to the shape (..., rates, groups, cells)."""
+    return (strata(metric)[:, None, :, None] * jnp.expand_dims(counts, -4)).sum(-2)
 
 
-def parity_gap(counts: Float[Array, "*batch groups 2 2"]) -> Float[Array, "*batch"]:
-    """The highest group's positive rate minus the lowest's; NaN unless two groups have rows."""
-    rates = positive_rates(counts)
-    gap = jnp.nanmax(rates, -1) - jnp.nanmin(rates, -1)
-    return jnp.where(jnp.isfinite(rates).sum(-1) >= 2, gap, jnp.nan)
+def rates(counts: Counts, metric: Metric = "parity") -> Float[Array, "*batch rates groups"]:
+    """The rates that the metric compares, which are two for "odds". NaN where there are no rows."""
+    decisions = stratify(counts, metric)
+    return decisions[..., 1] / decisions.sum(-1)
 
 
-def parity_gap_interval(counts: Float[Array, "groups 2 2"]) -> tuple[Array, Array]:
-    """A 95% interval for the gap, from Newcombe's interval for each pair of groups."""
-    rates, sizes = positive_rates(counts), counts.sum((-2, -1))
-    # Wilson's interval for each rate.
-    shrink = 1 + _Z**2 / sizes
-    centre = (rates + _Z**2 / (2 * sizes)) / shrink
-    half = _Z * jnp.sqrt(rates * (1 - rates) / sizes + _Z**2 / (4 * sizes**2)) / shrink
-    down, up = rates - (centre - half), centre + half - rates
-    differences = jnp.where(jnp.eye(len(rates), dtype=bool), jnp.nan, rates[:, None] - rates)
-    lower = jnp.nanmax(differences - jnp.hypot(down[:, None], up))
-    return jnp.maximum(lower, 0.0), jnp.nanmax(differences + jnp.hypot(up[:, None], down))
+def rate_intervals(
+    counts: Counts, metric: Metric = "parity", *, confidence: float = 0.95
+) -> tuple[Array, Array]:
+    """Wilson's interval for each of `rates`."""
+    z, rate = ndtri(0.5 + confidence / 2), rates(counts, metric)
+    sizes = stratify(counts, metric).sum(-1)
+    centre = rate + z**2 / (2 * sizes)
+    half = z * jnp.sqrt(rate * (1 - rate) / sizes + z**2 / (4 * sizes**2))
+    shrink = 1 + z**2 / sizes
+    return jnp.maximum((centre - half) / shrink, 0.0), jnp.minimum((centre + half) / shrink, 1.0)
+
+
+def gap_between(lowest: Array, highest: Array, metric: Metric) -> Array:
+    return 1 - lowest / highest if metric == "impact" else highest - lowest
+
+
+def gap(counts: Counts, metric: Metric = "parity") -> Float[Array, "*batch"]:
+    """NaN unless two groups have the rates to compare. A group without them is left out."""
+    rate = rates(counts, metric)
+    gaps = gap_between(jnp.nanmin(rate, -1), jnp.nanmax(rate, -1), metric)
+    return jnp.where(jnp.isfinite(rate).sum(-1) >= 2, gaps, jnp.nan).max(-1)
+
+
+def disparate_impact(counts: Counts) -> Float[Array, "*batch"]:
+    """The lowest group's rate of positive decisions over the highest's."""
+    return 1 - gap(counts, "impact")
+
+
+def gap_interval(
+    counts: Float[Array, "groups 2 2"], metric: Metric = "parity"
+) -> tuple[Array, Array]:
+    """A 95% interval for the gap, which holds for all pairs of groups at once.
+
+    Each pair's Wilson intervals are joined as by Newcombe (1998), or for a ratio as by Donner and
+    Zou (2012).
+    """
+    rate = rates(counts, metric)
+    pairs = len(rate) * max(len(counts) * (len(counts) - 1) // 2, 1)
+    low, high = rate_intervals(counts, metric, confidence=1 - 0.05 / pairs)
+    # Axis 1 is the favoured group of a pair, and axis 2 the other.
+    (a, a_low, a_high), (b, b_low, b_high) = (
+        [jnp.expand_dims(x, axis) for x in (rate, low, high)] for axis in (2, 1)
+    )
+    if metric == "impact":
+        lower = 1 - 1 / _least_ratio(a, a_low, b, b_high)
+        upper = 1 - _least_ratio(b, b_low, a, a_high)
+    else:
+        lower = a - b - jnp.hypot(a - a_low, b_high - b)
+        upper = a - b + jnp.hypot(a_high - a, b - b_low)
+    distinct = ~jnp.eye(len(counts), dtype=bool)
+    ends = [jnp.nanmax(jnp.where(distinct, end, jnp.nan)) for end in (lower, upper)]
+    lower, upper = jnp.where(jnp.isnan(gap(counts, metric)), jnp.nan, jnp.array(ends).clip(0, 1))
+    return lower, upper
+
+
+def standards_met(counts: Counts) -> dict[str, Bool[Array, "*batch"]]:
+    """Whether the decisions pass each of the `STANDARDS`. An undefined gap does not."""
+    return {name: gap(counts, m) <= limit + 1e-6 for name, (m, limit) in STANDARDS.items()}
+
+
+def _least_ratio(top: Array, top_low: Array, bottom: Array, bottom_high: Array) -> Array:
+    """The lower confidence limit of top / bottom."""
+    a, c = bottom_high * (2 * bottom - bottom_high), top_low * (2 * top - top_low)
+    product = top * bottom
+    return jnp.where(c > 0, c / (product + jnp.sqrt(jnp.maximum(product**2 - a * c, 0))), 0.0)

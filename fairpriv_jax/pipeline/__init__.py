@@ -1,18 +1,20 @@
 """From raw rows to a private and fair model: survey, encode, train, threshold."""
 
-from fairpriv_jax.pipeline.encode import as_dataset, encode, even_knots, is_blind
+from fairpriv_jax.pipeline.canaries import audit
+from fairpriv_jax.pipeline.encode import as_dataset, encode, is_blind, knots_between
+from fairpriv_jax.pipeline.features import count_places
 from fairpriv_jax.pipeline.fit import Classifier, Structure, fit_classifier, run_trial
-from fairpriv_jax.pipeline.model import Model, train_model
+from fairpriv_jax.pipeline.model import Model
 from fairpriv_jax.pipeline.plan import (
     Budget,
     Plan,
     Settings,
-    SurveyCost,
     default_settings,
     make_budget,
     make_plan,
     survey_cost,
 )
+from fairpriv_jax.pipeline.recipe import Recipe
 from fairpriv_jax.pipeline.rows import (
     Categorical,
     Coded,
@@ -24,7 +26,8 @@ from fairpriv_jax.pipeline.rows import (
     Values,
 )
 from fairpriv_jax.pipeline.statement import Statement
-from fairpriv_jax.pipeline.survey import survey
+from fairpriv_jax.pipeline.survey import SurveyCost, survey
+from fairpriv_jax.pipeline.training import planned_basis, train_model
 
 __all__ = [
     "Budget",
@@ -37,6 +40,7 @@ __all__ = [
     "Model",
     "Numeric",
     "Plan",
+    "Recipe",
     "Rows",
     "Settings",
     "Statement",
@@ -44,13 +48,16 @@ __all__ = [
     "SurveyCost",
     "Values",
     "as_dataset",
+    "audit",
+    "count_places",
     "default_settings",
     "encode",
-    "even_knots",
     "fit_classifier",
     "is_blind",
+    "knots_between",
     "make_budget",
     "make_plan",
+    "planned_basis",
     "run_trial",
     "survey",
     "survey_cost",

@@ -1,109 +1,204 @@
-"""The compiled part of the pipeline: DP-SGD, then thresholds from noisy counts."""
+"""The compiled part of the pipeline: stages before training, DP-SGD, and the stage after it."""
 
-from dataclasses import field
+from collections.abc import Sequence
+from dataclasses import field, replace
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from fairpriv_jax import fairness
-from fairpriv_jax.core import STATIC, pytree
+from fairpriv_jax.core import STATIC, Scalar, pytree
 from fairpriv_jax.dataset import Dataset
-from fairpriv_jax.networks import MLP
-from fairpriv_jax.pipeline.plan import Plan
-from fairpriv_jax.privacy import dp_sgd, release_counts
+from fairpriv_jax.fairness import Exact, Limit, Prices, Rule, Thresholds, Transform
+from fairpriv_jax.pipeline.encode import INTERVALS, cell_count, is_blind
+from fairpriv_jax.pipeline.evidence import NoisyEvidence
+from fairpriv_jax.pipeline.plan import ROUNDS, Plan
+from fairpriv_jax.pipeline.recipe import Recipe
+from fairpriv_jax.pipeline.rows import Layout, Numeric
+from fairpriv_jax.privacy import dp_sgd, logistic_loss
+from fairpriv_jax.scorecard import Basis, Scorecard, look_up
 
-_MICROBATCH_SIZE = 512
+_MICROBATCH_SIZE = 1024
+_MOMENTUM = 0.8
+_MOST_WEIGHT = 3.0  # more would leave most rows too faint for the noise
+_AVERAGED_ROUNDS = 5  # about so many counts stand behind the prices at any time
 
 
 @pytree
 class Structure:
-    """What all lanes of a sweep must share."""
+    """The shape of a table, which all lanes of a sweep share."""
 
+    sizes: tuple[int, ...] = field(metadata=STATIC)  # each column's cells
+    numeric: tuple[int, ...] = field(metadata=STATIC)  # the columns that stages see
     group_count: int = field(metadata=STATIC)
-    hidden: tuple[int, ...] = field(default=(), metadata=STATIC)
 
-    @property
-    def network(self) -> MLP:
-        return MLP(self.hidden, start_at_zero=not self.hidden)
+    @classmethod
+    def of(cls, layout: Layout) -> "Structure":
+        columns = layout.columns
+        numeric = [i for i, c in enumerate(columns) if isinstance(c, Numeric) and not is_blind(c)]
+        return cls(tuple(map(cell_count, columns)), tuple(numeric), len(layout.group_names))
+
+    def numeric_part(self, rows: Dataset) -> Dataset:
+        return replace(rows, features=rows.features[:, np.array(self.numeric, int)])
+
+    def transformed(self, rows: Dataset, transform: Transform, *, alone: bool = False) -> Dataset:
+        """Applies a stage's transform, which may change the numeric columns and the weights."""
+        part = self.numeric_part(rows)
+        part = part.map_rows(transform.transform) if alone else transform.transform(part)
+        features = jnp.asarray(rows.features).at[:, np.array(self.numeric, int)].set(part.features)
+        return replace(rows, features=features, weights=part.weights)
 
 
 @pytree
 class Classifier:
     structure: Structure
-    params: PyTree
-    thresholds: fairness.Thresholds
+    transforms: tuple[Transform, ...]
+    table: Float[Array, " cells"]
+    intercept: Scalar
+    rule: Rule
 
-    @jax.jit
-    def decide(self, features: Float[Array, "rows features"], groups: Array) -> Array:
-        return self.thresholds.decide(_logits(self.structure, self.params, features), groups)
-
-    @jax.jit
-    def confusion(self, rows: Dataset) -> Float[Array, "groups 2 2"]:
-        decisions = self.decide(rows.features, rows.groups)
-        count = self.structure.group_count
-        return fairness.confusion(decisions, rows.labels, rows.groups, group_count=count)
+    def decide(self, places: Float[Array, "rows columns"], groups: Array) -> Array:
+        rows = Dataset(places, jnp.zeros_like(groups), groups)
+        for transform in self.transforms:
+            rows = self.structure.transformed(rows, transform)
+        logits = _logits(self.structure, self.table, self.intercept, rows.features)
+        return self.rule.decide(logits, groups)
 
 
-@jax.jit
 def fit_classifier(
-    key: PRNGKeyArray, plan: Plan, structure: Structure, rows: Dataset
+    key: PRNGKeyArray, plan: Plan, recipe: Recipe, basis: Basis, structure: Structure, rows: Dataset
 ) -> Classifier:
-    """Guarantee: `rows` are read only through the plan's three mechanisms."""
-    init_key, training_key, threshold_key = jax.random.split(key, 3)
-    network = structure.network
-    params = dp_sgd(
-        training_key,
-        network,
-        network.init(init_key, jnp.zeros(rows.features.shape[1]))["params"],
-        rows.features,
-        rows.labels,
-        # Decay to zero averages the noise of the late steps away.
-        optimizer=optax.adam(lambda step: plan.learning_rate * (1 - step / plan.training.steps)),
-        mechanism=plan.training,
-        max_grad_norm=plan.max_grad_norm,
-        microbatch_size=_MICROBATCH_SIZE,
-    )
-    logits = _logits(structure, params, rows.features)
-    return Classifier(structure, params, _thresholds(threshold_key, plan, structure, logits, rows))
+    """Guarantee: unless the recipe `reads_rows`, they are read only through the plan's mechanisms.
 
+    It can be compiled and swept when all stages are pytrees and none reads rows.
+    """
+    training_key, after_key, *before_keys = jax.random.split(key, 2 + len(recipe.before))
+    knots = jnp.tile(jnp.arange(INTERVALS + 1.0), (len(structure.numeric), 1))
+    transforms = []
+    for stage_key, stage in zip(before_keys, recipe.before, strict=True):
+        exact = Exact(structure.numeric_part(rows), structure.group_count, knots)
+        fitted = stage.fit(
+            NoisyEvidence(stage_key, exact, plan.before, reads_rows=stage.reads_rows)
+        )
+        if isinstance(fitted, fairness.Weights):
+            # Training counts no weight above 1.
+            fitted = fairness.Weights(fitted.table / jnp.minimum(fitted.table.max(), _MOST_WEIGHT))
+        else:
+            transforms.append(fitted)
+        rows = structure.transformed(rows, fitted, alone=not stage.reads_rows)
 
-def _thresholds(
-    key: PRNGKeyArray, plan: Plan, structure: Structure, logits: Array, rows: Dataset
-) -> fairness.Thresholds:
-    """Cuts inside the histogram's bins, unless a second count shows that tied scores spoil that."""
-    histogram_key, check_key = jax.random.split(key)
-    count, noise = structure.group_count, plan.thresholds.noise_multiplier
-    histogram = fairness.score_histogram(logits, rows.labels, rows.groups, group_count=count)
-    noisy = release_counts(histogram_key, histogram, plan.thresholds)
-    inside, at_edges = (
-        fairness.fit_thresholds(noisy, max_gap=plan.max_gap, noise=noise, interpolate=interpolate)
-        for interpolate in (True, False)
-    )
-    decisions = inside.decide(logits, rows.groups)
-    counts = fairness.confusion(decisions, rows.labels, rows.groups, group_count=count).sum(1)
-    missed = fairness.misses_limit(
-        release_counts(check_key, counts, plan.check),
-        max_gap=plan.max_gap,
-        noise=plan.check.noise_multiplier,
-        histogram_noise=noise,
-    )
-    return optax.tree.where(missed, at_edges, inside)
+    if recipe.after is None:
+        table, intercept, rule = _train_blind(
+            training_key, plan, recipe.limit, basis, structure, rows
+        )
+    else:
+        table, intercept = _train(training_key, plan, basis, structure, rows)
+        exact = _scored(structure, table, intercept, rows)
+        rule = recipe.after.fit(
+            NoisyEvidence(after_key, exact, plan.limit, reads_rows=recipe.after.reads_rows)
+        )
+    return Classifier(structure, tuple(transforms), table, intercept, rule)
 
 
 def run_trial(
     key: PRNGKeyArray,
-    plan: Plan,
+    lane: tuple[Plan, Recipe, Basis],
     structure: Structure,
     rows: Dataset,
-    held_out: tuple[Dataset, ...],
-) -> tuple[Float[Array, "groups 2 2"], ...]:
+    held_out: Sequence[Dataset],
+) -> list[Float[Array, "groups 2 2"]]:
     """Trains on `rows`, and counts the decisions on each held-out set."""
-    classifier = fit_classifier(key, plan, structure, rows)
-    return tuple(classifier.confusion(part) for part in held_out)
+    classifier = fit_classifier(key, *lane, structure, rows)
+    return [
+        fairness.confusion(
+            classifier.decide(part.features, part.groups),
+            part.labels,
+            part.groups,
+            group_count=structure.group_count,
+        )
+        for part in held_out
+    ]
 
 
-def _logits(structure: Structure, params: PyTree, features: Array) -> Float[Array, " rows"]:
-    with jax.default_matmul_precision("highest"):  # the same decisions on every device
-        return jnp.asarray(structure.network.apply({"params": params}, features))[:, 0]
+@jax.jit
+def _train(
+    key: PRNGKeyArray, plan: Plan, basis: Basis, structure: Structure, rows: Dataset
+) -> tuple[Array, Array]:
+    start = jnp.zeros_like(basis.centre)
+    return basis.table(_descend(key, plan, basis, structure, rows, _benefits(rows), start, 0, 1))
+
+
+@jax.jit
+def _train_blind(
+    key: PRNGKeyArray, plan: Plan, limit: Limit, basis: Basis, structure: Structure, rows: Dataset
+) -> tuple[Array, Array, Rule]:
+    """Trains in rounds. After each, a noisy count of decisions moves the groups' prices."""
+    rule = Thresholds(jnp.zeros(structure.group_count), jnp.ones(structure.group_count, bool))
+
+    def run_round(carry: tuple[Array, Prices], index: Array) -> tuple[tuple, fairness.Measured]:
+        coefficients, prices = carry
+        training_key, count_key = jax.random.split(jax.random.fold_in(key, index))
+        benefits = _benefits(rows) - prices.charges(limit, rows)
+        coefficients = _descend(
+            training_key, plan, basis, structure, rows, benefits, coefficients, index, ROUNDS
+        )
+        exact = _scored(structure, *basis.table(coefficients), rows)
+        measured = limit.measure(NoisyEvidence(count_key, exact, plan.limit), rule)
+        measured = replace(measured, noise=measured.noise / _AVERAGED_ROUNDS**0.5)
+        return (coefficients, prices.updated(limit, measured)), measured
+
+    start = jnp.zeros_like(basis.centre), Prices.start(limit, structure.group_count)
+    (coefficients, _), history = jax.lax.scan(run_round, start, jnp.arange(ROUNDS))
+    _, supported = limit.aim(jax.tree.map(lambda leaf: leaf[-1], history))
+    return *basis.table(coefficients), replace(rule, supported=supported)
+
+
+def _descend(
+    key: PRNGKeyArray,
+    plan: Plan,
+    basis: Basis,
+    structure: Structure,
+    rows: Dataset,
+    benefits: Float[Array, " rows"],
+    coefficients: Array,
+    index: Array | int,
+    rounds: int,
+) -> Array:
+    """Runs one of `rounds` equal parts of the plan's DP-SGD."""
+    steps = plan.training.steps // rounds
+
+    def learning_rate(step: Array) -> Array:
+        """Decay to zero averages the noise of the late steps away."""
+        return plan.learning_rate * (1 - _MOMENTUM) * (1 - (index + step / steps) / rounds)
+
+    return dp_sgd(
+        key,
+        Scorecard(structure.sizes, basis),
+        {"coefficients": coefficients},
+        rows.features,
+        benefits,
+        optimizer=optax.sgd(learning_rate, _MOMENTUM),
+        mechanism=replace(plan.training, steps=steps),
+        max_grad_norm=plan.max_grad_norm,
+        microbatch_size=_MICROBATCH_SIZE,
+        loss=lambda logit, benefit: jnp.abs(benefit) * logistic_loss(logit, benefit > 0),
+        weights=rows.weights if jnp.ndim(rows.weights) else None,  # type: ignore[arg-type]
+    )["coefficients"]
+
+
+def _benefits(rows: Dataset) -> Float[Array, " rows"]:
+    """What a positive decision on each row gains over a negative one."""
+    return 2.0 * rows.labels - 1
+
+
+def _scored(structure: Structure, table: Array, intercept: Scalar, rows: Dataset) -> Exact:
+    logits = _logits(structure, table, intercept, rows.features)
+    return Exact(replace(rows, features=logits), structure.group_count)
+
+
+@jax.jit
+def _logits(structure: Structure, table: Array, intercept: Scalar, places: Array) -> Array:
+    return look_up(structure.sizes, table, places) + intercept

@@ -1,25 +1,23 @@
-"""The model that a user releases: how it is trained, how it predicts, and its file format."""
+"""The model that a user releases: how it predicts, and its file format."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
 
+from fairpriv_jax.core import compiled_if_possible
 from fairpriv_jax.errors import InputError, require
-from fairpriv_jax.fairness import Thresholds
-from fairpriv_jax.pipeline.encode import as_dataset, encode, width
-from fairpriv_jax.pipeline.fit import Classifier, Structure, fit_classifier
-from fairpriv_jax.pipeline.plan import Settings, make_plan, survey_cost
-from fairpriv_jax.pipeline.rows import Categorical, Column, Layout, Numeric, Rows, Values
-from fairpriv_jax.pipeline.statement import Entry, Statement, make_statement
-from fairpriv_jax.pipeline.survey import survey
+from fairpriv_jax.fairness import Remapping, Thresholds
+from fairpriv_jax.pipeline.encode import encode
+from fairpriv_jax.pipeline.fit import Classifier, Structure
+from fairpriv_jax.pipeline.rows import Categorical, Column, Layout, Numeric, Values
+from fairpriv_jax.pipeline.statement import Entry, Statement
 
 FORMAT = "fairpriv-model"
-VERSION = 1
-_CHUNK = 16_384  # rows encoded at once
+VERSION = 2
+_CHUNK = 65_536  # rows encoded at once
 
 
 @dataclass(frozen=True)
@@ -29,28 +27,39 @@ class Model:
     layout: Layout
     classifier: Classifier
     statement: Statement
+    group_blind: bool
 
     def decide(self, values: Values, groups: np.ndarray) -> np.ndarray:
         """True where a row gets the positive label."""
+        decide = compiled_if_possible(Classifier.decide, self.classifier)
         decisions = [np.zeros(0, bool)]
         for start in range(0, len(groups), _CHUNK):
             rows = slice(start, start + _CHUNK)
-            features = encode(self.layout.columns, {k: v[rows] for k, v in values.items()})
-            decisions.append(np.asarray(self.classifier.decide(features, groups[rows])))
+            places = encode(self.layout.columns, {k: v[rows] for k, v in values.items()})
+            decisions.append(np.asarray(decide(self.classifier, places, groups[rows]), bool))
         return np.concatenate(decisions)
 
     def to_json(self) -> str:
-        classifier = jax.tree.map(lambda leaf: np.asarray(leaf).tolist(), self.classifier)
+        classifier = self.classifier
+        for part in *classifier.transforms, classifier.rule:
+            require(
+                type(part) in (Remapping, Thresholds),
+                f"A model with a {type(part).__name__} predicts in memory, but cannot be saved. "
+                "Have the stage return a Remapping, Weights or Thresholds.",
+            )
+        starts = np.cumsum(classifier.structure.sizes)[:-1]
         content = {
             "format": FORMAT,
             "version": VERSION,
             "statement": asdict(self.statement),
             "layout": asdict(self.layout),
-            "hidden": classifier.structure.hidden,
-            "params": classifier.params,
-            "thresholds": asdict(classifier.thresholds),
+            "group_blind": self.group_blind,
+            "remappings": [asdict(part) for part in classifier.transforms],  # type: ignore[call-overload]
+            "scores": np.split(classifier.table, starts),
+            "intercept": classifier.intercept,
+            "thresholds": asdict(classifier.rule),  # type: ignore[call-overload]
         }
-        return json.dumps(content, indent=1, allow_nan=False)
+        return json.dumps(content, indent=1, allow_nan=False, default=lambda array: array.tolist())
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Model":
@@ -58,36 +67,18 @@ class Model:
             content = json.loads(text)
             require(content["format"] == FORMAT, "The file is not a fairpriv model.")
             require(
-                content["version"] == VERSION,
+                content["version"] in (1, VERSION),
                 f"The model has format version {content['version']}; upgrade fairpriv to open it.",
             )
-            return _parsed(content)
+            return _parsed(_from_version_1(content) if content["version"] == 1 else content)
         except InputError:
             raise
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, IndexError, TypeError, ValueError) as error:
             raise InputError(f"The model file is damaged: {error!r}.") from error
 
 
-def train_model(
-    key: PRNGKeyArray, layout: Layout, rows: Rows, settings: Settings, *, delta: float, seeded: bool
-) -> Model:
-    """Guarantee: with a secret `key`, the whole model is (`settings.epsilon`, `delta`)-private."""
-    cost = survey_cost(layout.columns, epsilon=settings.epsilon, delta=delta)
-    plan, epsilon = make_plan(
-        settings, survey=cost, delta=delta, rows=len(rows), columns=len(layout.columns)
-    )
-    survey_key, fit_key = jax.random.split(key)
-    columns = survey(
-        survey_key, layout.columns, rows.values, mechanism=cost.mechanism, delta=cost.delta
-    )
-    structure = Structure(len(layout.group_names))
-    classifier = fit_classifier(fit_key, plan, structure, as_dataset(columns, rows))
-    statement = make_statement(epsilon=epsilon, delta=delta, plan=plan, survey=cost, seeded=seeded)
-    return Model(replace(layout, columns=columns), jax.device_get(classifier), statement)
-
-
 def _parsed(content: dict[str, Any]) -> Model:
-    facts, statement = content["layout"], content["statement"]
+    facts, statement, cuts = content["layout"], content["statement"], content["thresholds"]
     layout = Layout(
         facts["label"],
         tuple(facts["label_values"]),
@@ -95,23 +86,25 @@ def _parsed(content: dict[str, Any]) -> Model:
         tuple(facts["group_names"]),
         tuple(map(_parsed_column, facts["columns"])),
     )
-    classifier = Classifier(
-        Structure(len(layout.group_names), tuple(content["hidden"])),
-        jax.tree.map(np.float32, content["params"], is_leaf=lambda node: isinstance(node, list)),
-        Thresholds(
-            np.array(content["thresholds"]["logits"], np.float32),  # type: ignore[arg-type]
-            np.array(content["thresholds"]["supported"], bool),  # type: ignore[arg-type]
-        ),
-    )
+    structure = Structure.of(layout)
+    remappings = [
+        Remapping(_floats(r["knots"]), _floats(r["targets"])) for r in content["remappings"]
+    ]
+    rule = Thresholds(_floats(cuts["logits"]), np.array(cuts["supported"]), cuts["feasible"])  # type: ignore[arg-type]
+    columns, groups = len(structure.numeric), structure.group_count
     require(
-        len(classifier.params["Dense_0"]["kernel"]) == sum(map(width, layout.columns))
-        and len(classifier.thresholds.logits) == len(layout.group_names),
-        "The model file is damaged: its weights do not match its columns and groups.",
+        tuple(map(len, content["scores"])) == structure.sizes
+        and rule.logits.shape == (groups,)
+        and all(r.targets.shape == (columns, groups, r.knots.shape[1]) for r in remappings),
+        "The model file is damaged: its numbers do not match its columns and groups.",
     )
+    table, intercept = _floats(np.concatenate(content["scores"])), _floats(content["intercept"])
     stages = tuple(Entry(**entry) for entry in statement["stages"])
-    terms = tuple(statement["terms"])
     return Model(
-        layout, classifier, Statement(statement["epsilon"], statement["delta"], terms, stages)
+        layout,
+        Classifier(structure, tuple(remappings), table, intercept, rule),
+        Statement(statement["epsilon"], statement["delta"], tuple(statement["terms"]), stages),
+        content["group_blind"],
     )
 
 
@@ -119,3 +112,31 @@ def _parsed_column(entry: dict[str, Any]) -> Column:
     if "knots" in entry:
         return Numeric(entry["name"], tuple(entry["knots"]))
     return Categorical(entry["name"], tuple(entry["categories"]))
+
+
+def _floats(numbers: Any) -> jax.Array:
+    array = np.array(numbers, np.float32)
+    require(np.isfinite(array).all(), "The model file is damaged: a number is missing.")
+    return array  # type: ignore[return-value]
+
+
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had one list of weights, with a trend for each numeric column."""
+    layer, scores = content["params"]["Dense_0"], []
+    weights = np.array(layer["kernel"], float)[:, 0]
+    for column in content["layout"]["columns"]:
+        if "knots" in column:
+            count = len(column["knots"])
+            at_knots, (trend, missing), weights = np.split(weights, [count, count + 2])
+            curve = at_knots + trend * np.linspace(-1, 1, count) if count > 1 else [0.0]
+            scores.append([*curve, missing])
+        else:
+            own, weights = np.split(weights, [len(column["categories"]) + 1])
+            scores.append(list(own))
+    return content | {
+        "group_blind": False,
+        "remappings": [],
+        "scores": scores,
+        "intercept": layer["bias"][0],
+        "thresholds": content["thresholds"] | {"feasible": True},
+    }

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fairpriv_jax.pipeline.plan import Plan, SurveyCost
+from fairpriv_jax.fairness import Stage
+from fairpriv_jax.pipeline.plan import Plan
+from fairpriv_jax.pipeline.recipe import Recipe
+from fairpriv_jax.pipeline.survey import SurveyCost
 from fairpriv_jax.privacy import Mechanism
 
 
@@ -16,19 +19,28 @@ class Entry:
 
 @dataclass(frozen=True)
 class Statement:
-    epsilon: float
+    """`epsilon` is None when a stage read rows without noise, since no ε then holds."""
+
+    epsilon: float | None
     delta: float
     terms: tuple[str, ...]
     stages: tuple[Entry, ...]
 
 
 def make_statement(
-    *, epsilon: float, delta: float, plan: Plan, survey: SurveyCost, seeded: bool
+    *, epsilon: float, delta: float, plan: Plan, recipe: Recipe, survey: SurveyCost, seeded: bool
 ) -> Statement:
+    void = (
+        "This model is NOT private: a stage read rows without noise. The charged stages alone "
+        f"would have ε {epsilon:.4g}, which says nothing about the whole."
+    )
     terms = (
+        *([void] if recipe.reads_rows else []),
         "The unit is one row, so one person must be one row.",
         "Two tables are neighbours when one is the other with a training row added or removed.",
-        "The model needs each row's group to predict, since each group has its own threshold.",
+        "The model needs no group to predict. Groups were used in training only."
+        if recipe.group_blind
+        else "The model needs each row's group to predict.",
         "The noise came from a seed. Anyone who knows or guesses it can remove the noise, so do "
         "not release this model."
         if seeded
@@ -37,11 +49,7 @@ def make_statement(
         "use 32-bit floats, and the noise stops near 6.3 deviations. The accounting assumes "
         "exact Gaussians.",
     )
-    encoding = (
-        Entry("Encoding", "charged", f"{_described(survey.mechanism)}, and δ {survey.delta:.2g}")
-        if survey.mechanism.steps
-        else Entry("Encoding", "public", "all bounds and categories come from the schema")
-    )
+    each_before = Mechanism(plan.before.noise_multiplier)
     stages = (
         Entry(
             "Facts about the table",
@@ -50,10 +58,14 @@ def make_statement(
             "names, and any bounds and categories in the schema; all but the schema are read from "
             "the table without noise",
         ),
-        encoding,
+        _survey_entry("Bounds", survey.bounds, ""),
+        _survey_entry("Categories", survey.categories, f", and δ {survey.delta:.2g}"),
+        Entry("Feature scales", "charged", f"a histogram a column: {_described(plan.features)}"),
+        *(_stage_entry("Before training", stage, each_before) for stage in recipe.before),
         Entry("Training", "charged", f"DP-SGD: {_described(plan.training)}"),
-        Entry("Group thresholds", "charged", f"score histogram: {_described(plan.thresholds)}"),
-        Entry("Check of the gap", "charged", f"counts of decisions: {_described(plan.check)}"),
+        Entry("Gap constraint", "charged", f"counts of decisions: {_described(plan.limit)}")
+        if recipe.after is None
+        else _stage_entry("After training", recipe.after, plan.limit),
         Entry(
             "Figures and reports",
             "not covered",
@@ -67,7 +79,20 @@ def make_statement(
             "reveals more",
         ),
     )
-    return Statement(epsilon, delta, terms, stages)
+    return Statement(None if recipe.reads_rows else epsilon, delta, terms, stages)
+
+
+def _survey_entry(name: str, mechanism: Mechanism, extra: str) -> Entry:
+    if mechanism.steps:
+        return Entry(name, "charged", f"histograms: {_described(mechanism)}{extra}")
+    return Entry(name, "public", "any come from the schema")
+
+
+def _stage_entry(when: str, stage: Stage, mechanism: Mechanism) -> Entry:
+    name = f"{when}: {type(stage).__name__}"
+    if stage.reads_rows:
+        return Entry(name, "not covered", "it read the training rows without noise")
+    return Entry(name, "charged", f"counts that together cost: {_described(mechanism)}")
 
 
 def _described(mechanism: Mechanism) -> str:

@@ -4,12 +4,13 @@ Everything returned is a function of noisy counts, on cells that were fixed befo
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from fairpriv_jax.pipeline.encode import subdivided
 from fairpriv_jax.pipeline.rows import Categorical, Coded, Column, Numeric, Values
 from fairpriv_jax.privacy import Mechanism, release_counts, visibility_threshold
 
@@ -17,42 +18,45 @@ _POWERS = 2.0 ** np.arange(-40, 65)
 _FIRST_EDGES = np.concatenate([-_POWERS[::-1], [0.0], _POWERS])
 _ROUNDS = 3
 _QUANTILES = 6  # a cell that holds more than one quantile's rows is cut in the next round
-_PARTS = 16
+_PARTS = 64
 _CELLS = max(len(_FIRST_EDGES), _QUANTILES * _PARTS)
-_SIGNIFICANT = 3.5  # deviations of noise
+_SIGNIFICANT = 3.75  # deviations of noise
 _MOST_CATEGORIES = 256
 
 
-def histogram_count(columns: Sequence[Column]) -> int:
-    """The number of histograms that `survey` releases, which is its mechanism's step count."""
+@dataclass(frozen=True)
+class SurveyCost:
+    """Each mechanism has a step for each histogram. Naming categories also costs `delta`."""
+
+    bounds: Mechanism
+    categories: Mechanism
+    delta: float
+
+
+def histogram_counts(columns: Sequence[Column]) -> tuple[int, int]:
+    """The number of histograms that `survey` releases for bounds, and for categories."""
     numeric, categorical = _unknown(columns)
-    return _ROUNDS * len(numeric) + len(categorical)
-
-
-def names_categories(columns: Sequence[Column]) -> bool:
-    return bool(_unknown(columns)[1])
+    return _ROUNDS * len(numeric), len(categorical)
 
 
 def survey(
     key: PRNGKeyArray,
     columns: Sequence[Column],
     values: Values,
-    *,
-    mechanism: Mechanism,
-    delta: float,
+    cost: SurveyCost,
 ) -> tuple[Column, ...]:
-    """Fills in the columns. It costs `mechanism`, and `delta` more for naming categories."""
+    """Fills in the columns. Guarantee: it reads `values` for no more than `cost`."""
     numeric, categorical = _unknown(columns)
     found: dict[str, Column] = {}
     numeric_key, categorical_key = jax.random.split(key)
     if numeric:
-        knots = _knots(numeric_key, [np.asarray(values[c.name]) for c in numeric], mechanism)
+        knots = _knots(numeric_key, [np.asarray(values[c.name]) for c in numeric], cost.bounds)
         found |= {c.name: replace(c, knots=k) for c, k in zip(numeric, knots, strict=True)}
     if categorical:
         coded = [v for c in categorical if isinstance(v := values[c.name], Coded)]
-        names = _categories(categorical_key, coded, mechanism, delta)
+        names = _categories(categorical_key, coded, cost.categories, cost.delta)
         found |= {c.name: replace(c, categories=n) for c, n in zip(categorical, names, strict=True)}
-    return tuple(found.get(column.name, column) for column in columns)
+    return tuple(subdivided(found.get(column.name, column)) for column in columns)
 
 
 def _unknown(columns: Sequence[Column]) -> tuple[list[Numeric], list[Categorical]]:
@@ -120,4 +124,7 @@ def _quantile_edges(cells: np.ndarray) -> np.ndarray:
         return np.empty(0)
     below = np.cumsum(cells[:, 2])
     holding = np.searchsorted(below, np.arange(_QUANTILES) / _QUANTILES * below[-1])
-    return np.append(cells[holding, 0], cells[-1, 1])
+    edges = np.append(cells[holding, 0], cells[-1, 1])
+    # Cells too thin to show usually lie just outside.
+    reach = np.ptp(edges) * np.array([0.25, 1.0])
+    return np.concatenate([edges[0] - reach * (edges[0] != 0), edges, edges[-1] + reach])

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Literal
 
 import numpy as np
+from dp_accounting import GaussianDpEvent, PoissonSampledDpEvent, rdp
 from dp_accounting.pld import privacy_loss_distribution as pld
 from scipy import special
 
@@ -15,25 +17,47 @@ _GRID_SHARE = 0.1  # of one step's deviation in privacy loss; ε's excess goes w
 _MOST_POINTS = 50_000  # in one step's distribution
 _MOST_COMPOSED_POINTS = 2_000_000
 _TAIL_SHARE = 1e-5  # of δ, written off as infinite loss so that far tails need no grid
+_ORDERS = [*np.arange(1.25, 12, 0.25), *np.unique(np.geomspace(12, 2048, 48).round())]
 _SLACK = 0.003  # calibration lands within this share below its target
 
 
-def get_epsilon(*, noise_multiplier: float, sample_rate: float, steps: int, delta: float) -> float:
+Accountant = Literal["pld", "rdp"]
+"""Both give upper bounds. "pld" is within 1% of the truth; "rdp" is looser."""
+
+
+def get_epsilon(
+    *,
+    noise_multiplier: float,
+    sample_rate: float,
+    steps: int,
+    delta: float,
+    accountant: Accountant = "pld",
+) -> float:
     """ε of `steps` Poisson-sampled Gaussian steps, for adding or removing one row."""
-    return account([Mechanism(noise_multiplier, sample_rate, steps)], delta=delta)
+    return account(
+        [Mechanism(noise_multiplier, sample_rate, steps)], delta=delta, accountant=accountant
+    )
 
 
-def account(mechanisms: Sequence[Mechanism], *, delta: float) -> float:
+def account(
+    mechanisms: Sequence[Mechanism], *, delta: float, accountant: Accountant = "pld"
+) -> float:
     """ε of running all `mechanisms` on the same rows, for adding or removing one row.
 
     Every rounding is pessimistic, so the result is an upper bound at any grid size.
     """
     require(1e-10 <= delta < 1, f"delta must be from 1e-10 to below 1, not {delta}.")
+    require(accountant in ("pld", "rdp"), f"accountant {accountant!r} is not pld or rdp.")
     active = [(s, q, steps) for s, q, steps in map(_checked, mechanisms) if q > 0 and steps > 0]
     if not active:
         return 0.0
     if any(sigma == 0 for sigma, _, _ in active):
         return math.inf
+    if precision := sum(steps / sigma**2 for sigma, q, steps in active if q == 1):
+        # Gaussians over all rows compose exactly.
+        active = [(precision**-0.5, 1.0, 1), *(part for part in active if part[1] < 1)]
+    if accountant == "rdp":
+        return _rdp_epsilon(active, delta)
     total_steps = sum(steps for _, _, steps in active)
     log_tail = math.log(_TAIL_SHARE * delta / total_steps)
     interval = _grid_interval(active, log_tail)
@@ -57,6 +81,7 @@ def calibrate(
     target_epsilon: float,
     target_delta: float,
     start: float = 1.0,
+    accountant: Accountant = "pld",
 ) -> tuple[float, float]:
     """Finds the noise scale at which `mechanisms(scale)` spends just under `target_epsilon`.
 
@@ -68,7 +93,7 @@ def calibrate(
     too_small, enough = 0.0, math.inf
     best, scale, slope, last = None, start, -1.2, None
     for _ in range(50):
-        epsilon = account(mechanisms(scale), delta=target_delta)
+        epsilon = account(mechanisms(scale), delta=target_delta, accountant=accountant)
         if epsilon > target_epsilon:
             too_small = scale
         else:
@@ -95,9 +120,14 @@ def _checked(mechanism: Mechanism) -> tuple[float, float, int]:
     require(0 <= sigma < math.inf, f"noise_multiplier must be finite and 0 or more, not {sigma}.")
     require(0 <= q <= 1, f"sample_rate must be from 0 to 1, not {q}.")
     require(steps >= 0 and steps % 1 == 0, f"steps must be a whole number from 0, not {steps}.")
-    if q == 1 and steps > 0:  # Gaussians compose exactly
-        return float(sigma) / math.sqrt(steps), 1.0, 1
     return float(sigma), float(q), int(steps)
+
+
+def _rdp_epsilon(active: list[tuple[float, float, int]], delta: float) -> float:
+    total = rdp.RdpAccountant(orders=_ORDERS)
+    for sigma, q, steps in active:
+        total.compose(PoissonSampledDpEvent(q, GaussianDpEvent(sigma)), steps)
+    return float(total.get_epsilon(delta))
 
 
 def _grid_interval(active: list[tuple[float, float, int]], log_tail: float) -> float:

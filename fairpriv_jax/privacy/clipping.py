@@ -1,7 +1,7 @@
 """Sums of per-example gradients, each clipped to a norm."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from operator import getitem
 from typing import Any
 
@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 from flax.errors import FlaxError
 from flax.traverse_util import unflatten_dict
-from jaxtyping import Array, Bool, Float, PyTree
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from fairpriv_jax.core import Scalar
+from fairpriv_jax.scorecard import Scorecard
 
 Loss = Callable[[Array, Array], Array]
 """One example's scalar loss, from the model's output and the label."""
@@ -30,32 +31,45 @@ def clipped_gradient_sum(
     features: Float[Array, "rows ..."],
     labels: Array,
     *,
-    mask: Bool[Array, " rows"],
+    mask: Bool[Array, " rows"] | Float[Array, " rows"],
     max_grad_norm: Scalar,
+    key: PRNGKeyArray | None = None,
 ) -> PyTree:
     """Sums the gradients of the rows in `mask`, each scaled to a norm of at most `max_grad_norm`.
 
     Guarantee: one row moves the result by at most `max_grad_norm`, to rounding. A row whose
     gradient is not finite adds nothing. The model sees one example at a time, so rows cannot mix.
+    A `mask` between 0 and 1 weights a row after its clipping.
 
     A model whose parameters all belong to `nn.Dense` layers, each applied once to a vector, gets
-    the same sum without forming per-example gradients.
+    the same sum without forming per-example gradients, as does a `Scorecard`. `key` is for a
+    model that draws random numbers, as in dropout.
     """
-    taps = _zero_taps(model, params, features[0])
+    if type(model) is Scorecard:
+        outputs, pull_back = jax.vjp(lambda p: model.apply({"params": p}, features), params)
+        slopes = jax.vmap(jax.grad(loss))(outputs, labels)
+        scale = _scales(model.squared_norms(features) * _squared_norms(slopes), mask, max_grad_norm)
+        return pull_back(_kept(slopes, scale) * scale[:, None])[0]
+
+    rngs = {} if key is None else {"params": jax.random.split(key, len(features))}
+    taps = _zero_taps(model, params, *jax.tree.map(lambda leaf: leaf[0], (features, rngs)))
     if taps is None:
-        gradient = jax.grad(lambda p, x, y: loss(model.apply({"params": p}, x), y))  # type: ignore[arg-type]
-        gradients = jax.vmap(gradient, (None, 0, 0))(params, features, labels)
+
+        def row_loss(params: PyTree, x: Array, y: Array, rngs: dict) -> Array:
+            return loss(model.apply({"params": params}, x, rngs=rngs), y)  # type: ignore[arg-type]
+
+        gradients = jax.vmap(jax.grad(row_loss), (None, 0, 0, 0))(params, features, labels, rngs)
         squared_norms = sum(_squared_norms(leaf) for leaf in jax.tree.leaves(gradients))
         scale = _scales(squared_norms, mask, max_grad_norm)
         return jax.tree.map(lambda g: jnp.tensordot(scale, _kept(g, scale), 1), gradients)
 
-    def tapped_loss(taps: _Layers, x: Array, y: Array) -> tuple[Array, _Layers]:
-        output, inputs = _apply_tapped(model, params, x, taps)
+    def tapped_loss(taps: _Layers, x: Array, y: Array, rngs: dict) -> tuple[Array, _Layers]:
+        output, inputs = _apply_tapped(model, params, x, taps, rngs)
         return loss(output, y), inputs
 
     # A dense layer's gradient is the outer product of its input and its output's cotangent.
-    backward = jax.vmap(jax.grad(tapped_loss, has_aux=True), (None, 0, 0))
-    cotangents, inputs = backward(taps, features, labels)
+    backward = jax.vmap(jax.grad(tapped_loss, has_aux=True), (None, 0, 0, 0))
+    cotangents, inputs = backward(taps, features, labels, rngs)
     biased = {path: "bias" in reduce(getitem, path, params) for path in taps}
     squared_norms = sum(
         (_squared_norms(inputs[path]) + biased[path]) * _squared_norms(cotangents[path])
@@ -88,7 +102,7 @@ def _squared_norms(per_row: Array) -> Float[Array, " rows"]:
 
 def _scales(squared_norms: Any, mask: Array, max_grad_norm: Scalar) -> Float[Array, " rows"]:
     scale = jnp.minimum(1.0, max_grad_norm / jnp.sqrt(squared_norms))
-    return jnp.where(mask & jnp.isfinite(squared_norms), scale, 0.0)
+    return jnp.where((mask > 0) & jnp.isfinite(squared_norms), scale * jnp.minimum(mask, 1), 0.0)
 
 
 def _kept(per_row: Array, scale: Float[Array, " rows"]) -> Array:
@@ -101,7 +115,7 @@ class _NotPlainDenseError(Exception):
 
 
 def _apply_tapped(
-    model: nn.Module, params: PyTree, x: Array, taps: _Layers
+    model: nn.Module, params: PyTree, x: Array, taps: _Layers, rngs: dict
 ) -> tuple[Array, _Layers]:
     """Runs the model, adding a tap to each dense layer's output. Also returns the layers' inputs.
 
@@ -126,13 +140,13 @@ def _apply_tapped(
         return output + own.get("bias", 0.0) + taps.get(layer.path, 0.0)
 
     with nn.intercept_methods(intercept):
-        return model.apply({"params": {}}, x), inputs  # type: ignore[return-value]
+        return model.apply({"params": {}}, x, rngs=rngs), inputs  # type: ignore[return-value]
 
 
-def _zero_taps(model: nn.Module, params: PyTree, example: Array) -> _Layers | None:
+def _zero_taps(model: nn.Module, params: PyTree, example: Array, rngs: dict) -> _Layers | None:
     """A zero for each dense layer's output, or None where the shortcut does not apply."""
     try:
-        _, inputs = jax.eval_shape(lambda x: _apply_tapped(model, params, x, {}), example)
+        _, inputs = jax.eval_shape(partial(_apply_tapped, model, params), example, {}, rngs)
     except (_NotPlainDenseError, FlaxError, KeyError, jax.errors.UnexpectedTracerError):
         return None
     layers = {path: reduce(getitem, path, params) for path in inputs}

@@ -52,6 +52,7 @@ def dp_sgd(
     max_grad_norm: Scalar,
     microbatch_size: int,
     loss: Loss = logistic_loss,
+    weights: Float[Array, " rows"] | None = None,
 ) -> PyTree:
     """Trains `params` and returns them. Call it under `jax.jit`, and `jax.vmap` for a sweep.
 
@@ -61,6 +62,8 @@ def dp_sgd(
     Each step sums the clipped gradients of a Poisson sample, adds noise once, and divides by the
     expected batch size. An empty batch is a step of noise alone. The mechanism, the clip norm and
     the optimizer's numbers may be traced, and each lane of a sweep stops at its own last step.
+    With no noise and a `max_grad_norm` of infinity, it is plain training. `weights`, from 0 to 1,
+    scale the rows' gradients after clipping, which would otherwise undo them.
 
     `microbatch_size` rows are processed at once. It changes which random batches a key gives,
     but neither their distribution nor the noise.
@@ -71,17 +74,20 @@ def dp_sgd(
     flat, unravel = ravel_pytree(params)
     block_size = max(1, _BLOCK_NUMBERS // (flat.size + microbatch_size * features[0].size))
     pack, unpack = _packing(optimizer.init(params), params)
-    sampling_key, noise_key = jax.random.split(key)
+    sampling_key, noise_key, model_key = jax.random.split(key, 3)
+    deviation = jnp.where(
+        mechanism.noise_multiplier > 0, mechanism.noise_multiplier * max_grad_norm, 0
+    )
 
     def draw_noise(step: Array) -> Array:
         noise = standard_normal(jax.random.fold_in(noise_key, step), flat.shape).astype(flat.dtype)
-        return noise * (mechanism.noise_multiplier * max_grad_norm)
+        return noise * deviation.astype(flat.dtype)
 
     def run_microbatch(state: _State, microbatch: tuple, noise: Array) -> _State:
-        x, y, mask, ends_batch = microbatch
+        x, y, mask, ends_batch, own_key = microbatch
         current = unravel(state.params)
         clipped = clipped_gradient_sum(
-            model, loss, current, x, y, mask=mask, max_grad_norm=max_grad_norm
+            model, loss, current, x, y, mask=mask, max_grad_norm=max_grad_norm, key=own_key
         )
         total = state.total + ravel_pytree(clipped)[0]
         gradient = unravel((total + noise) / (mechanism.sample_rate * rows))
@@ -106,11 +112,13 @@ def dp_sgd(
             rows=rows,
         )
         noise = jax.vmap(draw_noise)(start.step + jnp.arange(block_size))
+        mask = drawn.mask if weights is None else drawn.mask * jnp.asarray(weights)[drawn.indices]
+        keys = jax.random.split(jax.random.fold_in(model_key, block), block_size)
         # Rows are gathered here, since XLA would hand every step's small gather to other threads.
         state, _ = jax.lax.scan(
             lambda s, micro: (run_microbatch(s, micro, noise[s.step - start.step]), None),
             start,
-            (features[drawn.indices], labels[drawn.indices], drawn.mask, drawn.ends_batch),
+            (features[drawn.indices], labels[drawn.indices], mask, drawn.ends_batch, keys),
         )
         return state, position, block + 1
 

@@ -13,7 +13,8 @@ from fairpriv_jax.data.files import to_csv
 from fairpriv_jax.errors import require
 from fairpriv_jax.pareto import Dimension
 from fairpriv_jax.report import Figure, Section, figures
-from fairpriv_jax.sweep import stack, sweep
+from fairpriv_jax.sweep import on_cpu, stack, sweep
+from fairpriv_jax.workflows.release import make_recipe
 from fairpriv_jax.workflows.result import Result, Stages, no_stages
 from fairpriv_jax.workflows.run import Run, hold_out, majority_accuracy, start_run
 
@@ -125,42 +126,59 @@ def run_search(run: Run, trials: int, strategy: pareto.Strategy, stages: Stages)
     rows, validation = hold_out(split_key, run.rows)
     # All trials share one survey and each is charged for it, which bounds their ε from below.
     cost = pipeline.survey_cost(
-        table.layout.columns, epsilon=budget.epsilon / 2, delta=budget.delta
+        table.layout.columns, epsilon=budget.epsilon / 2, delta=budget.delta, rows=len(rows)
     )
-    columns = pipeline.survey(
-        survey_key, table.layout.columns, rows.values, mechanism=cost.mechanism, delta=cost.delta
-    )
+    columns = pipeline.survey(survey_key, table.layout.columns, rows.values, cost)
     training, *held_out = (pipeline.as_dataset(columns, part) for part in (rows, validation, test))
-    structure = pipeline.Structure(len(table.layout.group_names))
+    structure = pipeline.Structure.of(replace(table.layout, columns=columns))
+    counts = pipeline.count_places(columns, np.asarray(training.features))
     reference_gap = _reference_gap(budget.max_gap)
     domain = {
         "epsilon": Dimension(
-            budget.epsilon / (4 if cost.mechanism.steps else 20), budget.epsilon, log=True
+            budget.epsilon / (3 if cost.bounds.steps + cost.categories.steps else 20),
+            budget.epsilon,
+            log=True,
         ),
-        "max_gap": Dimension(0.0, reference_gap),
         "batch_size": Dimension(max(len(rows) // 64, 1), len(rows) // 2, log=True, integer=True),
         "epochs": Dimension(3, 48, log=True),
-        "learning_rate": Dimension(0.01, 0.5, log=True),
-        "clip_share": Dimension(0.1, 1.0, log=True),
+        "pace": Dimension(0.1, 10, log=True),
+        "max_grad_norm": Dimension(0.1, 1.0, log=True),
+        "intervals": Dimension(2, 256, log=True, integer=True),
+        "max_gap": Dimension(0.0, reference_gap),
     }
     records: list[dict[str, Any]] = []
 
     def train_batch(inputs: np.ndarray) -> np.ndarray:
-        batch = [pipeline.Settings(**dict(zip(domain, row, strict=True))) for row in inputs]
+        batch = [pipeline.Settings(*row[:-1]) for row in inputs]
+        recipes = [make_recipe(fairness.Limit(gap)) for gap in inputs[:, -1]]
         planned = [
             pipeline.make_plan(
-                s, survey=cost, delta=budget.delta, rows=len(rows), columns=len(columns)
+                s, r, survey=cost, delta=budget.delta, rows=len(rows), columns=len(columns)
             )
-            for s in batch
+            for s, r in zip(batch, recipes, strict=True)
         ]
-        plans = stack([plan for plan, _ in planned])
-        batch_key = jax.random.fold_in(trial_key, len(records))
+        batch_key, *keys = jax.random.split(
+            jax.random.fold_in(trial_key, len(records)), 1 + len(batch)
+        )
+        plans = stack(
+            [
+                (plan, r, pipeline.planned_basis(k, columns, counts, s, plan, rows=len(rows)))
+                for k, s, r, (plan, _) in zip(keys, batch, recipes, planned, strict=True)
+            ]
+        )
         scored, tested = sweep(
-            pipeline.run_trial, batch_key, plans, structure, training, tuple(held_out)
+            pipeline.run_trial,
+            batch_key,
+            plans,
+            structure,
+            training,
+            tuple(held_out),
+            chunk_size=1 if on_cpu() else None,
         )
         for lane, (settings, (plan, epsilon)) in enumerate(zip(batch, planned, strict=True)):
             records.append(
                 _record(len(records), settings, plan, epsilon, scored[lane], tested[lane])
+                | {"max_gap": inputs[lane, -1]}
             )
         return _outcomes(pd.DataFrame(records[-len(batch) :]))
 
@@ -169,7 +187,9 @@ def run_search(run: Run, trials: int, strategy: pareto.Strategy, stages: Stages)
         replace(budget, epsilon=budget.epsilon * share, max_gap=budget.max_gap * gap_share)
         for share, gap_share in ((1, 1), (1 / 2, 1 / 2), (1 / 4, 1))
     ]
-    guesses = [astuple(pipeline.default_settings(b, rows=len(rows))) for b in tighter]
+    guesses = [
+        (*astuple(pipeline.default_settings(b.epsilon, rows=len(rows))), b.max_gap) for b in tighter
+    ]
     baseline = majority_accuracy(rows, validation)
     reference = np.array([-baseline, reference_gap, budget.epsilon])
     found = pareto.minimize(
@@ -203,15 +223,15 @@ def _record(
         "trial": trial,
         "target_epsilon": chosen.pop("epsilon"),
         **chosen,
-        "max_grad_norm": plan.max_grad_norm,
-        "threshold_noise_multiplier": plan.thresholds.noise_multiplier,
-        "check_noise_multiplier": plan.check.noise_multiplier,
+        "learning_rate": plan.learning_rate,
+        "feature_noise_multiplier": plan.features.noise_multiplier,
+        "limit_noise_multiplier": plan.limit.noise_multiplier,
         **asdict(plan.training),
         "epsilon": epsilon,
         "accuracy": float(fairness.accuracy(validation)),
-        "gap": float(fairness.parity_gap(validation)),
+        "gap": float(fairness.gap(validation)),
         "test_accuracy": float(fairness.accuracy(test)),
-        "test_gap": float(fairness.parity_gap(test)),
+        "test_gap": float(fairness.gap(test)),
     }
 
 

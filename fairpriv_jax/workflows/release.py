@@ -1,10 +1,10 @@
-"""`train` and `predict`: a model whose guarantee is true, and its use on raw rows."""
+"""`train`: a model whose guarantee is true, and how it does on test rows."""
 
 import json
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,53 +12,49 @@ import pandas as pd
 from fairpriv_jax import fairness, pipeline
 from fairpriv_jax.data import Roles, Source, load
 from fairpriv_jax.data.cells import listed
-from fairpriv_jax.data.table import (
-    as_frame,
-    filled_rows,
-    read_groups,
-    read_values,
-)
 from fairpriv_jax.errors import require
+from fairpriv_jax.fairness import Metric, Rule, Stage, Transform
 from fairpriv_jax.pipeline import Model
 from fairpriv_jax.report import Section
+from fairpriv_jax.workflows.assessment import GAP_MEANINGS, assess
 from fairpriv_jax.workflows.result import Result, Stages, no_stages
-from fairpriv_jax.workflows.run import Run, majority_accuracy, majority_label, start_run
+from fairpriv_jax.workflows.run import Run, start_run
+from fairpriv_jax.workflows.scoring import MODEL
 
-MODEL = "release/model.json"
+After = Literal["thresholds", "reject-option"]
+
+_AFTER: dict[str, Callable[[fairness.Limit], Stage[Rule]]] = {
+    "thresholds": fairness.GroupThresholds,
+    "reject-option": fairness.RejectOption,
+}
 
 
 @dataclass(frozen=True, repr=False)
 class Training(Result):
-    """`model` is private. `summary` and `groups` hold its test figures, which are not."""
+    """`model` is private. `summary`, `gaps` and `groups` hold its test figures, which are not."""
 
     TITLE = "Model"
     FILES = (MODEL, "summary.json")
 
     model: Model
     summary: dict[str, Any]
+    gaps: pd.DataFrame
     groups: pd.DataFrame
 
     def findings(self) -> list[str]:
         figures = self.summary
-        gap, limit = figures["test_gap"], figures["max_gap"]
         lines = [
-            f"The model has ε {_rounded_up(figures['epsilon'])} at δ {figures['delta']:g}. "
+            f"The model {self._guarantee()}. "
             f"Its test accuracy is {figures['test_accuracy']:.1%}, against "
-            f"{figures['majority_accuracy']:.1%} for always predicting the majority class."
+            f"{figures['majority_accuracy']:.1%} for always predicting the majority class.",
+            self._gap_finding(),
         ]
-        if gap is None:
-            lines.append("Its gap is unknown, since the test rows hold only one group.")
-        else:
-            lower, upper = figures["test_gap_interval"]
-            if figures["gap_limit_met"]:
-                outcome = f"meets the limit of {limit:g}"
-            elif lower <= limit:
-                outcome = f"MISSES the limit of {limit:g}, though by no more than sampling error"
-            else:
-                outcome = f"MISSES the limit of {limit:g}"
-            lines.append(f"Its test gap, {gap:.3f} ({lower:.3f} to {upper:.3f}), {outcome}.")
         if not figures["beats_majority"]:
             lines.append("It is NOT USEFUL: it does not clearly beat the majority class.")
+        if not figures["limit_feasible"]:
+            lines.append(
+                "Its last stage found no way to meet the limit, and took the smallest gap."
+            )
         if weak := figures["unsupported_groups"]:
             lines.append(
                 f"There are too few rows in {', '.join(weak)} to hold that gap limit at this ε."
@@ -81,20 +77,24 @@ class Training(Result):
                 "test_gap": np.array([figures["test_gap"], 0.0], float),
             }
         )
-        note = (
-            f"A logistic regression with a threshold for each group, trained on "
-            f"{figures['training_rows']:,} rows and tested on {figures['test_rows']:,} others. Its "
-            "settings follow from the budget and the row count, so no search has a part in it. "
-            "The gap is the highest group's positive rate minus the lowest's."
-        )
-        guarantee = (
-            f"The file {MODEL}, and nothing else, is differentially private with "
-            f"ε {_rounded_up(statement.epsilon)} and δ {statement.delta:g}."
-        )
+        rule = "one threshold for everyone" if self.model.group_blind else "a rule for each group"
+        passes = {name: "passes" if ok else "fails" for name, ok in figures["standards"].items()}
+        notes = [
+            f"An additive logistic model with {rule}, trained on {figures['training_rows']:,} rows "
+            f"and tested on {figures['test_rows']:,} others. "
+            f"The gap is {GAP_MEANINGS[figures['metric']]}.",
+            f"On test rows it {passes['lenient']} the lenient standard (a parity gap of 0.1), "
+            f"{passes['strict']} the strict one (0.05), and {passes['four_fifths']} the 80% rule.",
+        ]
+        guarantee = f"The file {MODEL} {self._guarantee()}. No other file has any guarantee."
         stages = pd.DataFrame(map(asdict, statement.stages))
-        tables = [("Beside the baseline", comparison), ("By group, on test rows", self.groups)]
+        tables = [
+            ("Beside the baseline", comparison),
+            ("Gaps on test rows, with 95% intervals", self.gaps),
+            ("Rates on test rows, with 95% intervals", self.groups),
+        ]
         return [
-            Section("The model", [note], tables=tables),
+            Section("The model", notes, tables=tables),
             Section(
                 "Privacy statement", [guarantee, *statement.terms], tables=[("Stages", stages)]
             ),
@@ -104,6 +104,26 @@ class Training(Result):
         summary = json.dumps(self.summary, indent=2, allow_nan=False) + "\n"
         return dict(zip(self.FILES, [self.model.to_json(), summary], strict=True))
 
+    def _guarantee(self) -> str:
+        statement = self.model.statement
+        if statement.epsilon is None:
+            return "is NOT PRIVATE, since one of its stages is not covered by ε"
+        return f"has ε {math.ceil(statement.epsilon * 1000) / 1000:g} at δ {statement.delta:g}"
+
+    def _gap_finding(self) -> str:
+        figures = self.summary
+        gap, limit = figures["test_gap"], figures["max_gap"]
+        name = "gap" if figures["metric"] == "parity" else f"{figures['metric']} gap"
+        if gap is None:
+            return f"Its {name} is unknown, since the test rows give no two rates to compare."
+        lower, upper = figures["test_gap_interval"]
+        outcome = f"{'meets' if figures['gap_limit_met'] else 'MISSES'} the limit of {limit:g}"
+        if not figures["gap_limit_met"] and lower <= limit:
+            outcome += ", though by no more than sampling error"
+        if unmeasured := figures["unmeasured_groups"]:
+            outcome += f". That leaves out {listed(unmeasured)}, for want of test rows"
+        return f"Its test {name}, {gap:.3f} ({lower:.3f} to {upper:.3f}), {outcome}."
+
 
 def train(
     data: Source,
@@ -111,91 +131,82 @@ def train(
     epsilon: float = 1.0,
     delta: float | None = None,
     max_gap: float = 0.05,
+    metric: Metric = "parity",
+    group_blind: bool = False,
+    repair: float = 0.0,
+    reweigh: bool = False,
+    before: Sequence[Stage[Transform]] = (),
+    after: After | Stage[Rule] | None = None,
     test: Source | None = None,
     seed: int | None = None,
     stages: Stages = no_stages,
     **roles: Unpack[Roles],
 ) -> Training:
-    """Trains one model whose (ε, δ) covers every stage.
+    """Trains one model whose (ε, δ) covers every stage, unless a stage of yours reads rows.
 
-    Without `test` rows, about a fifth of the table is held out. Without a `seed`, the noise is
-    secret.
+    `repair`, `reweigh` and then the stages in `before` run before training. `after` defaults to
+    "thresholds"; a `group_blind` model has no such stage. Without `test` rows, about a fifth of the
+    table is held out. Without a `seed`, the noise is secret.
     """
-    run = start_run(load(data, **roles), epsilon, delta, max_gap, seed, test)
-    return run_training(run, stages)
+    limit = fairness.Limit(max_gap, metric)
+    recipe = make_recipe(limit, group_blind, repair, reweigh, before, after)
+    run = start_run(load(data, **roles), epsilon, delta, max_gap, seed, test, metric)
+    return run_training(run, stages, recipe)
 
 
-def run_training(run: Run, stages: Stages) -> Training:
-    table, rows, test, budget = run.table, run.rows, run.test, run.budget
+def make_recipe(
+    limit: fairness.Limit,
+    group_blind: bool = False,
+    repair: float = 0.0,
+    reweigh: bool = False,
+    before: Sequence[Stage[Transform]] = (),
+    after: After | Stage[Rule] | None = None,
+) -> pipeline.Recipe:
+    require(0 <= repair <= 1, f"repair must be from 0 to 1, not {repair:g}.")
+    require(
+        not (group_blind and (repair or after)),
+        "A group-blind model cannot have repair or a stage after training, which need the group.",
+    )
+    after = None if group_blind else after or "thresholds"
+    if isinstance(after, str):
+        require(
+            after in _AFTER, f"after must be a stage or one of {listed(_AFTER)}, not {after!r}."
+        )
+        after = _AFTER[after](limit)
+    for stage in [*before, *([after] if after else [])]:
+        require(
+            hasattr(stage, "fit") and hasattr(stage, "reads_rows"),
+            f"{type(stage).__name__} is no stage, as it lacks fit or reads_rows. Wrap an AIF360 "
+            "algorithm in data.AIF360Preprocessor or data.AIF360Postprocessor.",
+        )
+    built_in: list[Stage[Transform]] = [fairness.Repair(repair)] if repair else []
+    return pipeline.Recipe(limit, (*built_in, *[fairness.Reweigh()] * reweigh, *before), after)
+
+
+def run_training(run: Run, stages: Stages, recipe: pipeline.Recipe) -> Training:
+    rows, budget = run.rows, run.budget
     progress = stages("Training the model")
     progress(0, 1)
-    settings = pipeline.default_settings(budget, rows=len(rows))
+    settings = pipeline.default_settings(budget.epsilon, rows=len(rows))
     model = pipeline.train_model(
-        run.keys.train, table.layout, rows, settings, delta=budget.delta, seeded=run.seeded
+        run.keys.train,
+        run.table.layout,
+        rows,
+        settings,
+        recipe,
+        delta=budget.delta,
+        seeded=run.seeded,
     )
-    names = table.layout.group_names
-    decisions = model.decide(test.values, test.groups)
-    counts = fairness.confusion(decisions, test.labels, test.groups, group_count=len(names))  # type: ignore[arg-type]
+    figures, gaps, groups = assess(model, run)
     progress(1, 1)
-
-    accuracy, gap = float(fairness.accuracy(counts)), float(fairness.parity_gap(counts))
-    baseline = majority_accuracy(rows, test)
-    # McNemar's test: only rows on which the two classifiers disagree tell them apart.
-    disagreements = (decisions != majority_label(rows)).sum()
-    supported = model.classifier.thresholds.supported
     summary = {
         "epsilon": model.statement.epsilon,
         "delta": budget.delta,
-        "test_accuracy": accuracy,
-        "test_gap": None if math.isnan(gap) else gap,
-        "test_gap_interval": None
-        if math.isnan(gap)
-        else list(map(float, fairness.parity_gap_interval(counts))),
-        "max_gap": budget.max_gap,
-        "gap_limit_met": gap <= budget.max_gap,
-        "unsupported_groups": [name for name, ok in zip(names, supported, strict=True) if not ok],
-        "unused_columns": [c.name for c in model.layout.columns if pipeline.is_blind(c)],
-        "majority_accuracy": baseline,
-        "beats_majority": bool(
-            round((accuracy - baseline) * len(test)) > 1.96 * math.sqrt(disagreements)
-        ),
+        **figures,
+        "group_blind": model.group_blind,
         "training_rows": len(rows),
-        "test_rows": len(test),
+        "test_rows": len(run.test),
         "seeded": run.seeded,
         "settings": asdict(settings),
     }
-    groups = pd.DataFrame(
-        {
-            "group": names,
-            "rows": np.asarray(counts.sum((1, 2)), int),
-            "positive_rate": np.asarray(fairness.positive_rates(counts)),
-            "accuracy": np.asarray(fairness.accuracy(counts[:, None])),
-        }
-    )
-    return Training(table, model, summary, groups)
-
-
-def _model_path(path: str | Path) -> Path:
-    """The model file, given itself, its folder, or the folder of the whole run."""
-    places = [Path(path), Path(path, MODEL), Path(path, Path(MODEL).name)]
-    found = [place for place in places if place.is_file()]
-    require(found, f"There is no model at {path}; give the folder that train or study wrote.")
-    return found[0]
-
-
-def predict(model: Model | str | Path, rows: Source) -> pd.DataFrame:
-    """A `prediction` for each raw row, in the label's own values. An empty row gets none."""
-    if not isinstance(model, Model):
-        model = Model.from_json(_model_path(model).read_bytes())
-    frame, layout = as_frame(rows), model.layout
-    filled = filled_rows(frame)
-    decisions = np.full(len(frame), -1)
-    decisions[filled] = model.decide(
-        read_values(frame[filled], layout), read_groups(frame[filled], layout)
-    )
-    labels = pd.Series(layout.label_values, dtype=None if filled.all() else object)
-    return labels.reindex(decisions).set_axis(frame.index).to_frame("prediction")
-
-
-def _rounded_up(epsilon: float) -> str:
-    return f"{math.ceil(epsilon * 1000) / 1000:g}"
+    return Training(run.table, model, summary, gaps, groups)

@@ -10,6 +10,7 @@ from fairpriv_jax.core import host_generator
 from fairpriv_jax.data import Source, Table
 from fairpriv_jax.data.table import as_frame, filled_rows, read_rows
 from fairpriv_jax.errors import require
+from fairpriv_jax.fairness import Metric
 from fairpriv_jax.pipeline import Budget, Rows, make_budget
 from fairpriv_jax.privacy import secret_key
 
@@ -44,6 +45,7 @@ def start_run(
     max_gap: float,
     seed: int | None,
     test: Source | None = None,
+    metric: Metric = "parity",
 ) -> Run:
     keys = run_keys(seed)
     if test is None:
@@ -52,7 +54,9 @@ def start_run(
         frame = as_frame(test)
         rows, held_out = table.rows, read_rows(frame[filled_rows(frame)], table.layout)
         require(len(held_out) > 0, "The test table has no rows.")
-    budget = make_budget(epsilon=epsilon, delta=delta, max_gap=max_gap, rows=len(rows))
+    budget = make_budget(
+        epsilon=epsilon, delta=delta, max_gap=max_gap, rows=len(rows), metric=metric
+    )
     return Run(table, keys, rows, held_out, budget, seeded=seed is not None)
 
 

@@ -7,7 +7,7 @@ from fairpriv_jax.data import Roles, Source, load
 from fairpriv_jax.report import Section
 from fairpriv_jax.workflows.diagnosis import Diagnosis, Options, run_diagnosis
 from fairpriv_jax.workflows.front import TRIALS, Front, check_trials, run_search
-from fairpriv_jax.workflows.release import Training, run_training
+from fairpriv_jax.workflows.release import Training, make_recipe, run_training
 from fairpriv_jax.workflows.result import Result, Stages, no_stages
 from fairpriv_jax.workflows.run import start_run
 from fairpriv_jax.workflows.samples import NothingToCompareError
@@ -60,4 +60,5 @@ def study(
     except NothingToCompareError as error:
         skipped = [f"There is no diagnosis. {error}"]
     front = run_search(run, trials, "ehvi", stages)
-    return Study(run.table, diagnosis, front, run_training(run, stages), tuple(skipped))
+    training = run_training(run, stages, make_recipe(run.budget.limit))
+    return Study(run.table, diagnosis, front, training, tuple(skipped))

@@ -1,0 +1,66 @@
+"""A limit on the gap, and what noisy counts can say about it."""
+
+from dataclasses import field
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from fairpriv_jax.core import STATIC, Scalar, pytree
+from fairpriv_jax.fairness.metrics import Metric, gap_between, strata
+from fairpriv_jax.fairness.stages import Evidence, Rule
+
+_FINEST_GAP = 0.01  # no group is blamed for being too small to resolve less than this
+
+
+@pytree
+class Measured:
+    """Rates, the rows behind each, and the deviation that privacy noise gives each."""
+
+    rates: Float[Array, "rates groups"]
+    sizes: Float[Array, "rates groups"]
+    noise: Float[Array, "rates groups"]
+
+
+@pytree
+class Limit:
+    """So that new rows also meet `max_gap`, stages aim `margin` standard errors inside it."""
+
+    max_gap: Scalar
+    metric: Metric = field(default="parity", metadata=STATIC)
+    margin: Scalar = 1.0
+
+    def measure(self, evidence: Evidence, rule: Rule, *, share: float = 1.0) -> Measured:
+        """Counts the rule's decisions."""
+        members = strata(self.metric)
+        # A label that no rate counts gets an index past the end.
+        stratum = jnp.where(members.any(0), members.argmax(0), len(members))
+        counts, noise = evidence.count(
+            lambda rows: (
+                stratum[rows.labels],
+                rows.groups,
+                rule.decide(rows.features, rows.groups),
+            ),
+            (len(members), evidence.group_count, 2),
+            share=share,
+        )
+        sizes = jnp.maximum(counts.sum(-1), 1.0)
+        rates = jnp.clip(counts[..., 1] / sizes, 0.0, 1.0)
+        return Measured(rates, sizes, noise * jnp.hypot(rates, 1 - rates) / sizes)
+
+    def aim(self, measured: Measured) -> tuple[Array, Bool[Array, " groups"]]:
+        """The gap to aim for, which is at least half the limit, and the groups that support it."""
+        sizes = measured.sizes
+        pooled = (measured.rates * sizes).sum(1, keepdims=True) / sizes.sum(1, keepdims=True)
+        pooled = jnp.clip(pooled, 0.01, 0.99)
+        variances = pooled * (1 - pooled) / sizes + measured.noise**2
+        variances = (variances / pooled**2 if self.metric == "impact" else variances).max(0)
+        supported = jnp.sqrt(variances) <= jnp.maximum(self.max_gap, _FINEST_GAP)
+        error = jnp.sqrt(jax.lax.top_k(jnp.append(variances * supported, 0), 2)[0].sum())
+        return jnp.maximum(self.max_gap - self.margin * error, self.max_gap / 2), supported
+
+    def is_missed(self, measured: Measured) -> Bool[Array, ""]:
+        """Whether the rates show a gap past the limit that their noise cannot explain."""
+        slack = 1.5 * measured.noise
+        lowest, highest = (measured.rates + slack).min(1), (measured.rates - slack).max(1)
+        return (gap_between(lowest, jnp.maximum(highest, lowest), self.metric) > self.max_gap).any()

@@ -1,0 +1,95 @@
+"""Reject-option classification (Kamiran, Karim and Zhang, 2012).
+
+Within a band (t − m, t + m] of probability, privileged rows are refused and the others accepted.
+That is one threshold for each side. The grid of bands is AIF360's.
+"""
+
+from dataclasses import field
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+from scipy.special import expit, logit
+
+from fairpriv_jax.core import STATIC, pytree
+from fairpriv_jax.fairness.limit import Limit, Measured
+from fairpriv_jax.fairness.metrics import gap_between
+from fairpriv_jax.fairness.scores import Histogram, Thresholds, at_depth, depth_of
+from fairpriv_jax.fairness.stages import Evidence
+
+_CENTRES = np.linspace(0.01, 0.99, 100)
+_MARGINS = np.linspace(0.0, np.minimum(_CENTRES, 1 - _CENTRES), 50, axis=1)
+_CUTS = np.stack([(_CENTRES[:, None] + side * _MARGINS).ravel() for side in (-1, 1)])
+_CUT_LOGITS = np.clip(logit(_CUTS.clip(0, 1)), -1e30, 1e30).astype(np.float32)
+
+
+@pytree
+class RejectOption:
+    """A stage after training: the most accurate band that meets the limit.
+
+    The privileged groups are those whose rate at probability ½ is above the overall one.
+    """
+
+    limit: Limit
+    reads_rows: ClassVar[bool] = False
+
+    def fit(self, evidence: Evidence) -> Thresholds:
+        histogram, metric = Histogram.of(evidence), self.limit.metric
+        curves, sizes = histogram.rates(metric), histogram.sizes(metric)
+        plain = at_depth(curves, depth_of(jnp.zeros((1, 1, 1))))[..., 0]
+        privileged = plain[0] > jnp.average(plain[0], weights=sizes[0])
+        cuts = jnp.asarray(_CUT_LOGITS)[privileged.astype(int)]
+        rates = at_depth(curves, depth_of(cuts)[None])
+        gains = at_depth(histogram.gains(), depth_of(cuts)).sum(0)
+        gaps = gap_between(rates.min(1), rates.max(1), metric).max(0)
+        width, supported = self.limit.aim(Measured(plain, sizes, histogram.rate_noise(metric)))
+        return _chosen(cuts, gains, gaps, gaps <= width, supported)
+
+
+@pytree
+class PaperRejectOption:
+    """AIF360's `RejectOptionClassification`, which maximises balanced accuracy on exact scores.
+
+    The other groups' rate minus the `privileged` group's must lie from `lower` to `upper`. Where no
+    band manages that, it takes the smallest gap, and AIF360 the most negative.
+    """
+
+    privileged: int = field(metadata=STATIC)
+    lower: float = -0.05
+    upper: float = 0.05
+    reads_rows: ClassVar[bool] = True
+
+    def fit(self, evidence: Evidence) -> Thresholds:
+        rows = jax.device_get(evidence.rows())
+        scores, sides = expit(rows.features.astype(np.float64)), rows.groups == self.privileged
+        sizes, passed = np.zeros((2, 2, 1)), np.zeros((2, 2, _CUTS.shape[1]))
+        for side, label in np.ndindex(2, 2):
+            own = np.sort(scores[(sides == side) & (rows.labels == label)])
+            sizes[side, label] = len(own)
+            passed[side, label] = len(own) - np.searchsorted(own, _CUTS[side], side="right")
+        by_side, by_label = (passed.sum(axis) / sizes.sum(axis).clip(1) for axis in (1, 0))
+        gaps = by_side[0] - by_side[1]
+        groups = np.arange(evidence.group_count)
+        return _chosen(
+            _CUT_LOGITS[(groups == self.privileged).astype(int)],
+            by_label[1] - by_label[0],
+            np.abs(gaps),
+            (self.lower <= gaps) & (gaps <= self.upper),
+            np.ones(len(groups), bool),
+        )
+
+
+@jax.jit
+def _chosen(
+    cuts: Float[Array, "groups bands"],
+    merits: Float[Array, " bands"],
+    gaps: Float[Array, " bands"],
+    allowed: Bool[Array, " bands"],
+    supported: Bool[Array, " groups"],
+) -> Thresholds:
+    best = jnp.where(
+        allowed.any(), jnp.where(allowed, merits, -jnp.inf).argmax(), jnp.nanargmin(gaps)
+    )
+    return Thresholds(cuts[:, best], supported, allowed.any())

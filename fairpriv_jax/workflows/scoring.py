@@ -1,0 +1,35 @@
+"""`predict`: a saved model's decisions on raw rows."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairpriv_jax.data import Source
+from fairpriv_jax.data.table import as_frame, filled_rows, read_groups, read_values
+from fairpriv_jax.errors import require
+from fairpriv_jax.pipeline import Model
+
+MODEL = "release/model.json"
+
+
+def predict(model: Model | str | Path, rows: Source) -> pd.DataFrame:
+    """A `prediction` for each raw row, in the label's own values. An empty row gets none."""
+    if not isinstance(model, Model):
+        model = Model.from_json(_model_path(model).read_bytes())
+    frame, layout = as_frame(rows), model.layout
+    filled = filled_rows(frame)
+    kept = frame[filled]
+    groups = np.zeros(len(kept), int) if model.group_blind else read_groups(kept, layout)
+    decisions = np.full(len(frame), -1)
+    decisions[filled] = model.decide(read_values(kept, layout), groups)
+    labels = pd.Series(layout.label_values, dtype=None if filled.all() else object)
+    return labels.reindex(decisions).set_axis(frame.index).to_frame("prediction")
+
+
+def _model_path(path: str | Path) -> Path:
+    """The model file, given itself, its folder, or the folder of the whole run."""
+    places = [Path(path), Path(path, MODEL), Path(path, Path(MODEL).name)]
+    found = [place for place in places if place.is_file()]
+    require(found, f"There is no model at {path}; give the folder that train or study wrote.")
+    return found[0]
