@@ -6,7 +6,7 @@ import os
 import sys
 
 NAMES = ["commands", "dpsgd", "accounting", "stages", "proposal", "chernoff"]
-LONG = ["training", "accuracy", "gpu"]
+LONG = ["training", "gdp", "accuracy", "gpu"]
 
 
 def main() -> int:
