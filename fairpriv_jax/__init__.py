@@ -11,10 +11,11 @@ from fairpriv_jax.errors import InputError
 if TYPE_CHECKING:
     from fairpriv_jax import chernoff, data, fairness, networks, pareto, pipeline, privacy, ratio
     from fairpriv_jax.chernoff import chernoff_information
+    from fairpriv_jax.workflows.choice import choose
     from fairpriv_jax.workflows.diagnosis import diagnose
-    from fairpriv_jax.workflows.front import search
     from fairpriv_jax.workflows.release import train
     from fairpriv_jax.workflows.scoring import predict
+    from fairpriv_jax.workflows.search import search
     from fairpriv_jax.workflows.whole import study
 
 __version__ = "0.1.0"
@@ -22,6 +23,7 @@ __all__ = [
     "InputError",
     "chernoff",
     "chernoff_information",
+    "choose",
     "data",
     "diagnose",
     "fairness",
@@ -38,9 +40,10 @@ __all__ = [
 
 _HOMES = {
     "chernoff_information": "chernoff",
+    "choose": "workflows.choice",
     "diagnose": "workflows.diagnosis",
     "predict": "workflows.scoring",
-    "search": "workflows.front",
+    "search": "workflows.search",
     "study": "workflows.whole",
     "train": "workflows.release",
 }

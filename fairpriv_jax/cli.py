@@ -37,13 +37,12 @@ Epsilon = Annotated[float, typer.Option(help="The privacy budget ε, for all sta
 Delta = Annotated[float | None, typer.Option(help="δ. By default 1e-5, or less for a large table.")]
 MaxGap = Annotated[float, typer.Option(help="The limit on the gap between groups.")]
 Metric = Annotated[
-    Literal["parity", "impact", "opportunity", "odds"],
+    Literal["parity", "impact", "opportunity", "odds"] | None,
     typer.Option(
-        help="The gap: in positive rates, one minus their ratio, in true-positive rates, or the "
-        "larger of that and false-positive rates."
+        help="The gap: in positive rates (the default), one minus their ratio, in true-positive "
+        "rates, or the larger of that and false-positive rates."
     ),
 ]
-Trials = Annotated[int, typer.Option(help="The number of settings to try.")]
 
 
 @app.command()
@@ -58,7 +57,7 @@ def study(
     epsilon: Epsilon = 1.0,
     delta: Delta = None,
     max_gap: MaxGap = 0.05,
-    trials: Trials = 64,
+    trials: Annotated[int, typer.Option(help="The number of settings to try.")] = 64,
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -110,18 +109,40 @@ def search(
     positive: Positive = None,
     group: Group = None,
     schema: Schema = None,
-    trials: Trials = 64,
+    trials: Annotated[
+        int | None, typer.Option(help="By default 128, or the paper's count.")
+    ] = None,
+    preset: Annotated[
+        Literal["covered", "paper"],
+        typer.Option(help="The pipeline: train's, which ε covers, or the PFairDP paper's."),
+    ] = "covered",
+    config: Annotated[
+        Path | None, typer.Option(help="A TOML file with the domain, metric or reference point.")
+    ] = None,
     strategy: Annotated[
         Literal["ehvi", "random", "grid"], typer.Option(help="How settings are chosen.")
     ] = "ehvi",
     epsilon: Annotated[float, typer.Option(help="The largest ε to try.")] = 1.0,
     delta: Delta = None,
     max_gap: MaxGap = 0.05,
+    metric: Metric = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Map the mixes of privacy, fairness and accuracy that this data can give."""
+    """Map the mixes of privacy, fairness and accuracy. If it is stopped, run it again to resume."""
     _run("search", **context.params)
+
+
+@app.command()
+def choose(
+    folder: Annotated[Path, typer.Argument(help="The folder that search or study wrote.")],
+    epsilon: Annotated[float, typer.Option(help="The largest ε.")] = 1.0,
+    max_gap: MaxGap = 0.05,
+) -> None:
+    """Name a search's most accurate trial within the limits, or else the nearest ones."""
+    choice = fairpriv_jax.choose(folder, epsilon=epsilon, max_gap=max_gap)
+    for line in choice.lines:
+        _say(line)
 
 
 @app.command()
@@ -133,10 +154,14 @@ def train(
     positive: Positive = None,
     group: Group = None,
     schema: Schema = None,
-    epsilon: Epsilon = 1.0,
+    epsilon: Annotated[
+        float | None, typer.Option(help="The privacy budget ε for all stages. By default 1.")
+    ] = None,
     delta: Delta = None,
-    max_gap: MaxGap = 0.05,
-    metric: Metric = "parity",
+    max_gap: Annotated[
+        float | None, typer.Option(help="The limit on the gap between groups. By default 0.05.")
+    ] = None,
+    metric: Metric = None,
     group_blind: Annotated[
         bool, typer.Option("--group-blind", help="Meet the limit with no group at prediction.")
     ] = False,
@@ -150,6 +175,11 @@ def train(
         Literal["thresholds", "reject-option"] | None,
         typer.Option(help="The stage after training. By default, a threshold for each group."),
     ] = None,
+    from_search: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Use a search's best trial within the limits."),
+    ] = None,
+    trial: Annotated[int | None, typer.Option(help="Use this trial of --from-search.")] = None,
     test: Annotated[
         str | None, typer.Option(metavar="FILE", help="Test rows. By default, a fifth of DATA.")
     ] = None,
@@ -195,18 +225,33 @@ def main() -> NoReturn:
 def _run(workflow: str, *, out: str | None, overwrite: bool, **options: Any) -> None:
     function = getattr(fairpriv_jax, workflow)
     fresh = (f"fairpriv-{workflow}" + f"-{n}" * (n > 1) for n in itertools.count(1))
-    folder = Path(out or next(name for name in fresh if not os.path.lexists(name)))
-    function.__annotations__["return"].check_folder(folder, overwrite=overwrite)
+    kind = function.__annotations__["return"]
+    folder = Path(out or next(n for n in fresh if not os.path.lexists(n) or kind.is_stopped(n)))
     given = {name: value for name, value in options.items() if value is not None}
     with _progress_display() as stages:
-        result = function(stages=stages, **given)
-    report = result.save(folder, overwrite=overwrite)
+        if workflow == "search":  # it saves as it goes
+            with _resumable(kind, folder):
+                result = function(stages=stages, out=folder, overwrite=overwrite, **given)
+        else:
+            kind.check_folder(folder, overwrite=overwrite)
+            result = function(stages=stages, **given)
+            result.save(folder, overwrite=overwrite)
     for finding in result.findings():
         _say(finding)
     for name in result.FILES:
         if Path(name).parent.name == "release":
             _say(f"Model: {folder / name}")
-    _say(f"Report (not private): {report.absolute()}")
+    _say(f"Report (not private): {(folder / 'report.html').absolute()}")
+
+
+@contextmanager
+def _resumable(kind: Any, folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, OSError):
+        if kind.is_stopped(folder):
+            _say(f"Finished trials are kept in {folder}. The same command resumes.", err=True)
+        raise
 
 
 @contextmanager

@@ -2,7 +2,9 @@
 
 import os
 import re
+import tomllib
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -48,6 +50,14 @@ def read_frame(path: Path) -> pd.DataFrame:
         )
     names = [name.strip() for name in cells.iloc[0]]
     return cells[1:].reset_index(drop=True).set_axis(names, axis=1)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    require(path.is_file(), f"There is no file at {path}.")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not valid UTF-8 TOML: {error}.") from error
 
 
 def to_csv(frame: pd.DataFrame) -> str:

@@ -1,11 +1,11 @@
 """What a user says about a table, in options or in a TOML file."""
 
 import math
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
 from fairpriv_jax.data.cells import listed, spelled
+from fairpriv_jax.data.files import read_toml
 from fairpriv_jax.errors import InputError, require
 from fairpriv_jax.pipeline import Categorical, Column, Numeric, knots_between
 
@@ -23,11 +23,7 @@ class Schema:
 
 
 def read_schema(path: Path) -> Schema:
-    require(path.is_file(), f"There is no schema file at {path}.")
-    try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise InputError(f"{path} is not valid UTF-8 TOML: {error}.") from error
+    content = read_toml(path)
     unknown = content.keys() - {*_ROLES, "columns"}
     require(not unknown, f"{path} has {listed(unknown)}; use label, positive, group and columns.")
     entries = content.get("columns")

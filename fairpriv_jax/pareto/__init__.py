@@ -1,14 +1,28 @@
 """Multi-objective Bayesian search, with Gaussian processes and hypervolume improvement."""
 
 from fairpriv_jax.pareto.front import hypervolume, improvement_boxes, is_non_dominated
-from fairpriv_jax.pareto.search import Search, Strategy, ask, minimize, start, tell
+from fairpriv_jax.pareto.search import (
+    Options,
+    Search,
+    Strategy,
+    ask,
+    carry_on,
+    minimize,
+    start,
+    tell,
+)
 from fairpriv_jax.pareto.space import Dimension
+from fairpriv_jax.pareto.surrogate import Inference, Warp
 
 __all__ = [
     "Dimension",
+    "Inference",
+    "Options",
     "Search",
     "Strategy",
+    "Warp",
     "ask",
+    "carry_on",
     "hypervolume",
     "improvement_boxes",
     "is_non_dominated",

@@ -1,43 +1,67 @@
 """Expected hypervolume improvement in closed form, evaluated in logarithms."""
 
+import jax
 import jax.numpy as jnp
-from jax.scipy.special import logsumexp, ndtr
+import numpy as np
+from jax.scipy.special import ndtr
 from jax.scipy.stats import norm
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float, Int
+from numpy.typing import ArrayLike
 
 from fairpriv_jax.core import pytree
+from fairpriv_jax.pareto.front import improvement_boxes
 
 _FAR = -10.0  # past this, the direct formula cancels and then underflows
-_UNBOUNDED = -1e9  # in deviations
+_NOTHING = -1e30  # the logarithm of 0, without its NaN gradients
 
 
 @pytree
 class Boxes:
-    """The region where an outcome would improve the front. Lower corners may be −∞."""
+    """The region where an outcome would improve the front.
 
-    lower: Float[Array, "capacity m"]
-    upper: Float[Array, "capacity m"]
-    mask: Bool[Array, " capacity"]
+    Boxes share most of their corners' coordinates, so those are listed once, as `levels`. Level 0
+    stands for −∞, and a box that ends there is padding.
+    """
+
+    levels: Float[Array, "m levels"]
+    lower: Int[Array, "m boxes"]
+    upper: Int[Array, "m boxes"]
+
+    @classmethod
+    def of(cls, outcomes: ArrayLike, reference: ArrayLike, *, capacity: int = 1) -> "Boxes":
+        """Sizes are padded to fit a front of `capacity` points, or the next power of two."""
+        corners = np.stack(improvement_boxes(outcomes, reference)).transpose(2, 0, 1)
+        levels, indices = zip(*(np.unique(c, return_inverse=True) for c in corners), strict=True)
+        m, _, count = corners.shape
+        size = max(capacity, 2 ** (max(map(len, levels)) - 1).bit_length())
+        slots = (1, 2, 8)[m - 2] * size
+        slots *= 2 ** ((count - 1) // slots).bit_length()
+        padded = np.zeros((2, m, slots), np.int32)
+        padded[:, :, :count] = np.reshape(indices, corners.shape).swapaxes(0, 1)
+        finite = [np.pad(own[1:], (1, size - len(own)), "edge") for own in levels]
+        return cls(np.stack(finite), *padded)  # type: ignore[arg-type]
 
 
-def log_ehvi(mean: Float[Array, " m"], deviation: Float[Array, " m"], boxes: Boxes) -> Array:
-    """For one point whose outcomes are independent Gaussians. Its gradient is always finite.
+def log_ehvi(mean: Float[Array, "*n m"], deviation: Float[Array, "*n m"], boxes: Boxes) -> Array:
+    """For points whose outcomes are independent Gaussians. Its gradient is always finite.
 
     Within a box the improvement is a product over objectives, and so is its expectation.
     """
-    bounded = jnp.isfinite(boxes.lower)
-    lower = jnp.where(bounded, (jnp.where(bounded, boxes.lower, 0) - mean) / deviation, _UNBOUNDED)
-    below_lower = _log_expected_shortfall(lower)
-    below_upper = _log_expected_shortfall((boxes.upper - mean) / deviation)
-    share = -jnp.expm1(jnp.minimum(below_lower - below_upper, -1e-12))
-    log_sides = jnp.log(deviation) + below_upper + jnp.log(jnp.where(bounded, share, 1.0))
-    return logsumexp(log_sides.sum(1), where=boxes.mask)
+    total, share = 0.0, 1.0
+    # The points go last, so that picking a box's corners copies whole rows.
+    for j, (levels, lower, upper) in enumerate(
+        zip(boxes.levels, boxes.lower, boxes.upper, strict=True)
+    ):
+        z = jnp.subtract.outer(levels, mean[..., j]) / deviation[..., j]
+        below = (jnp.log(deviation[..., j]) + _log_expected_shortfall(z)).at[0].set(_NOTHING)
+        total += below[upper]
+        share *= 1 - jnp.exp(jnp.minimum(below[lower] - below[upper], -1e-12))
+    peak = jax.lax.stop_gradient(jnp.max(total, axis=0))
+    return peak + jnp.log(jnp.sum(share * jnp.exp(total - peak), axis=0))
 
 
 def _log_expected_shortfall(z: Array) -> Array:
     """log E[max(z − Z, 0)] for a standard normal Z."""
     near, far = jnp.maximum(z, _FAR), jnp.minimum(z, _FAR)
-    series = jnp.log((1 - 3 / far**2 + 15 / far**4) / far**2)
-    return jnp.where(
-        z > _FAR, jnp.log(norm.pdf(near) + near * ndtr(near)), norm.logpdf(far) + series
-    )
+    direct, series = norm.pdf(near) + near * ndtr(near), (1 - 3 / far**2 + 15 / far**4) / far**2
+    return jnp.log(jnp.where(z > _FAR, direct, series)) + jnp.where(z > _FAR, 0, norm.logpdf(far))

@@ -9,10 +9,12 @@ from fairpriv_jax.errors import require
 def is_non_dominated(outcomes: ArrayLike) -> np.ndarray:
     """Marks the rows that no other row beats. A row that is not finite is never marked."""
     points = np.asarray(outcomes, np.float64)
-    finite = np.isfinite(points).all(1)
-    rivals = points[finite]
-    beaten = [((rivals <= p).all(1) & (rivals < p).any(1)).any() for p in points]
-    return finite & ~np.array(beaten, bool)
+    marked = np.isfinite(points).all(1)
+    # Only a row that is still marked needs to strike out the rows that it beats.
+    for index in np.lexsort(points.T):
+        if marked[index]:
+            marked &= (points < points[index]).any(1) | (points == points[index]).all(1)
+    return marked
 
 
 def hypervolume(outcomes: ArrayLike, reference: ArrayLike) -> float:

@@ -6,20 +6,16 @@ functions under `jax.enable_x64`.
 
 import jax
 import jax.numpy as jnp
-import numpyro
-import numpyro.distributions as dist
-import optax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
-from numpyro.infer.util import potential_energy
 
 from fairpriv_jax.core import pytree
 
 Hyperparameters = dict[str, Array]
+"""`length_scales`, one for each input, and the `variance` and `noise` of the targets."""
 
 _JITTER = 1e-8
-_MOST_ITERATIONS = 40
-_TOLERANCE = 0.03
+_OFFSET = 1.0  # the variance of an unknown constant mean
 
 
 @pytree
@@ -33,84 +29,84 @@ class Observations:
 class Posterior:
     hyperparameters: Hyperparameters
     observations: Observations
-    inverse_factor: Float[Array, "capacity capacity"]
+    inverse_factor: Float[Array, "capacity capacity"]  # of the covariance's Cholesky factor
     whitened_targets: Float[Array, " capacity"]
 
     def predict(self, x: Float[Array, "n d"]) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
         """Mean and deviation of the noise-free function."""
-        seen = self.observations
-        whitened = (
-            _kernel(self.hyperparameters, x, seen.inputs) * seen.mask
-        ) @ self.inverse_factor.T
-        variance = self.hyperparameters["variance"] - jnp.sum(whitened**2, axis=1)
+        whitened = self._whitened(x)
+        variance = self.hyperparameters["variance"] + _OFFSET - jnp.sum(whitened**2, axis=1)
         return whitened @ self.whitened_targets, jnp.sqrt(jnp.maximum(variance, 1e-12))
 
+    def believing(self, x: Float[Array, " d"]) -> "Posterior":
+        """Adds an observation of the mean at `x`, by one more row of the factor."""
+        seen, (whitened,) = self.observations, self._whitened(x[None])
+        (mean,), (deviation,) = self.predict(x[None])
+        place = seen.mask.sum()
+        row = (-whitened @ self.inverse_factor).at[place].set(1.0)
+        row /= jnp.sqrt(deviation**2 + self.hyperparameters["noise"] + _JITTER)
+        entry = Observations(x, mean, jnp.array(True))
+        grown = jax.tree.map(lambda old, new: old.at[place].set(new), seen, entry)
+        factor = self.inverse_factor.at[place].set(row)
+        return Posterior(self.hyperparameters, grown, factor, self.whitened_targets)
 
-def model(observations: Observations) -> None:
-    """The numpyro model: priors on the hyperparameters, and the marginal likelihood."""
-    d = observations.inputs.shape[1]
-    # Distances in the cube grow as √d, and so should the length scales.
-    length_prior = dist.LogNormal(jnp.full(d, jnp.log(0.6 * d**0.5)), 1.0).to_event(1)
-    hyperparameters = {
-        "length_scales": numpyro.sample("length_scales", length_prior),
-        "variance": numpyro.sample("variance", dist.LogNormal(0.0, 1.0)),
-        "noise": numpyro.sample("noise", dist.LogNormal(-4.0, 3.0)),
-    }
-    factor = _covariance_factor(hyperparameters, observations)
-    whitened = solve_triangular(factor, observations.targets * observations.mask, lower=True)
-    numpyro.factor("likelihood", -0.5 * whitened @ whitened - jnp.log(jnp.diag(factor)).sum())
+    def log_likelihood(self) -> Array:
+        """Up to a constant."""
+        fit = self.whitened_targets @ self.whitened_targets
+        return jnp.log(jnp.diag(self.inverse_factor)).sum() - fit / 2
 
-
-def fit(observations: Observations) -> Hyperparameters:
-    """The mode of the posterior over the hyperparameters' logarithms, by L-BFGS."""
-
-    def energy(logs: Hyperparameters) -> Array:
-        return potential_energy(model, (observations,), {}, logs)
-
-    solver = optax.lbfgs(
-        linesearch=optax.scale_by_backtracking_linesearch(12, decrease_factor=0.4, store_grad=False)
-    )
-
-    def step(carry: tuple) -> tuple:
-        logs, state, count, _ = carry
-        value, gradient = jax.value_and_grad(energy)(logs)
-        updates, state = solver.update(
-            gradient, state, logs, value=value, grad=gradient, value_fn=energy
-        )
-        logs = jax.tree.map(lambda log, u: jnp.clip(log + jnp.nan_to_num(u), -16, 6), logs, updates)
-        return logs, state, count + 1, optax.tree.norm(gradient)
-
-    start = {
-        "length_scales": jnp.full_like(observations.inputs[0], 0.0),
-        "variance": jnp.zeros(()),
-        "noise": jnp.zeros(()) - 2.0,
-    }
-    logs, *_ = jax.lax.while_loop(
-        lambda carry: (carry[2] < _MOST_ITERATIONS) & (carry[3] > _TOLERANCE),
-        step,
-        (start, solver.init(start), 0, jnp.inf),
-    )
-    return jax.tree.map(jnp.exp, logs)
+    def _whitened(self, x: Float[Array, "n d"]) -> Float[Array, "n capacity"]:
+        seen = self.observations
+        covariances = _kernel(self.hyperparameters, x, seen.inputs)[0] + _OFFSET
+        return (covariances * seen.mask) @ self.inverse_factor.T
 
 
 def condition(hyperparameters: Hyperparameters, observations: Observations) -> Posterior:
-    factor = _covariance_factor(hyperparameters, observations)
-    inverse = solve_triangular(factor, jnp.eye(len(factor)), lower=True)
-    whitened = inverse @ (observations.targets * observations.mask)
-    return Posterior(hyperparameters, observations, inverse, whitened)
-
-
-def _covariance_factor(hyperparameters: Hyperparameters, observations: Observations) -> Array:
-    """The Cholesky factor of the noisy covariance, with an identity block for the padding."""
     x, mask = observations.inputs, observations.mask
+    # The padding gets an identity block.
     diagonal = jnp.where(mask, hyperparameters["noise"] + _JITTER, 1.0)
-    covariance = _kernel(hyperparameters, x, x) * jnp.outer(mask, mask) + jnp.diag(diagonal)
-    return jnp.linalg.cholesky(covariance)
+    covariance = (_kernel(hyperparameters, x, x)[0] + _OFFSET) * jnp.outer(mask, mask)
+    factor = jnp.linalg.cholesky(covariance + jnp.diag(diagonal), symmetrize_input=False)
+    inverse = solve_triangular(factor, jnp.eye(len(factor)), lower=True)
+    return Posterior(
+        hyperparameters, observations, inverse, inverse @ (observations.targets * mask)
+    )
 
 
-def _kernel(hyperparameters: Hyperparameters, a: Array, b: Array) -> Array:
-    """Matérn 5/2, with a length scale for each input."""
+def likelihood_slopes(posterior: Posterior) -> tuple[Float[Array, " p"], Float[Array, "p p"]]:
+    """The log likelihood's gradient, and its average information (Gilmour and others, 1995).
+
+    Both are in the logarithms of the length scales, the noise and the variance, in that order. The
+    information stands in for the negative Hessian, and costs little more than the gradient.
+    """
+    fitted, seen, inverse = (
+        posterior.hyperparameters,
+        posterior.observations,
+        posterior.inverse_factor,
+    )
+    pairs = jnp.outer(seen.mask, seen.mask)
+    kernel, fall = (part * pairs for part in _kernel(fitted, seen.inputs, seen.inputs))
+    x = seen.inputs / fitted["length_scales"]
+
+    def changes(weights: Array) -> Float[Array, "capacity p"]:
+        """Row sums of `weights` times the covariance's derivative in each parameter."""
+        sums = (weights * fall) @ jnp.hstack([x**2, x, jnp.ones((len(x), 1))])
+        squares, plain, total = jnp.split(sums, [x.shape[1], 2 * x.shape[1]], axis=1)
+        noise = fitted["noise"] * jnp.diag(weights) * seen.mask
+        return jnp.column_stack(
+            [x**2 * total - 2 * x * plain + squares, noise, (weights * kernel).sum(1)]
+        )
+
+    alpha = posterior.whitened_targets @ inverse
+    gradient = changes(jnp.outer(alpha, alpha) - inverse.T @ inverse).sum(0) / 2
+    moved = inverse @ changes(jnp.broadcast_to(alpha, kernel.shape))
+    return gradient, moved.T @ moved / 2
+
+
+def _kernel(hyperparameters: Hyperparameters, a: Array, b: Array) -> tuple[Array, Array]:
+    """Matérn 5/2, and how fast it falls with half the squared distance."""
     a, b = a / hyperparameters["length_scales"], b / hyperparameters["length_scales"]
     squared = jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1) - 2 * a @ b.T
     r = jnp.sqrt(5 * jnp.maximum(squared, 1e-20))
-    return hyperparameters["variance"] * (1 + r + r**2 / 3) * jnp.exp(-r)
+    decay = hyperparameters["variance"] * jnp.exp(-r)
+    return (1 + r + r**2 / 3) * decay, 5 / 3 * (1 + r) * decay

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Literal, TypedDict, Unpack, get_args
 
 import jax
 import numpy as np
@@ -15,7 +15,14 @@ from fairpriv_jax.errors import require
 from fairpriv_jax.pareto.front import is_non_dominated
 from fairpriv_jax.pareto.propose import rank_candidates
 from fairpriv_jax.pareto.space import Dimension, Space, from_unit, to_unit, unit_grid
-from fairpriv_jax.pareto.surrogate import Known, Surrogate, fit_surrogate
+from fairpriv_jax.pareto.surrogate import (
+    Inference,
+    Known,
+    Modelling,
+    Surrogate,
+    Warp,
+    fit_surrogate,
+)
 
 Strategy = Literal["ehvi", "random", "grid"]
 
@@ -24,13 +31,21 @@ _RANDOM_CANDIDATES = 1024
 _SAME = 1e-6  # in the unit cube
 
 
+class Options(TypedDict, total=False):
+    strategy: Strategy
+    known: Known | None
+    warp: Warp | None
+    inference: Inference
+    guesses: ArrayLike
+    initial: int | None
+
+
 @dataclass(frozen=True)
 class Search:
     """A search so far. `inputs` and `outcomes` hold the finished trials, in order."""
 
-    space: Space
+    modelling: Modelling
     reference: np.ndarray
-    known: Known | None
     strategy: Strategy
     design: np.ndarray  # inputs fixed in advance, which are asked first
     inputs: np.ndarray
@@ -50,12 +65,16 @@ def start(
     evaluations: int,
     strategy: Strategy = "ehvi",
     known: Known | None = None,
+    warp: Warp | None = None,
+    inference: Inference = "map",
     guesses: ArrayLike = (),
+    initial: int | None = None,
 ) -> Search:
     """Plans a search. `bounds` has a (low, high) pair or a `Dimension` for each input.
 
     Every objective is minimised, and only outcomes below `reference` add hypervolume. Objectives
-    that `known` gives exactly must come last. `guesses` are inputs to try before any other.
+    that `known` gives exactly must come last. `guesses` are inputs to try before any other, and
+    `initial` more are spread over the space before the GPs take over.
     """
     space = tuple(b if isinstance(b, Dimension) else _dimension(b) for b in bounds)  # type: ignore[union-attr]
     limit = np.asarray(reference, np.float64)
@@ -66,29 +85,32 @@ def start(
     )
     require(evaluations >= 1, f"evaluations must be at least 1, not {evaluations}.")
     require(strategy in get_args(Strategy), f"strategy {strategy!r} is not ehvi, random or grid.")
+    require(inference in get_args(Inference), f"inference {inference!r} is not map or nuts.")
     generator, d = host_generator(key), len(space)
     design = np.empty((0, d))
     if strategy == "grid":
         design = generator.permutation(unit_grid(space, evaluations))
     elif strategy == "ehvi":
-        count = min(2 * (d + 1), max(evaluations // 2, 1))
+        count = min(2 * (d + 1), max(evaluations // 2, 1)) if initial is None else initial
         design = qmc.Sobol(d, seed=generator).random_base2(count.bit_length())[:count]
     none = np.empty((0, d))
     outcomes = np.empty((0, len(limit)))
     design = from_unit(space, np.vstack([to_unit(space, np.reshape(guesses, (-1, d))), design]))
-    return Search(space, limit, known, strategy, design, none, outcomes, none)
+    return Search(
+        Modelling(space, known, warp, inference), limit, strategy, design, none, outcomes, none
+    )
 
 
 def ask(key: PRNGKeyArray, search: Search, count: int = 1) -> tuple[Search, np.ndarray]:
     """Proposes `count` new and distinct inputs, or fewer once the space is used up."""
-    generator, space = host_generator(key), search.space
+    generator, space = host_generator(key), search.modelling.space
     pending, surrogate = search.pending, None
     with jax.enable_x64():
         for _ in range(count):
             taken = to_unit(space, np.vstack([search.inputs, pending]))
             choice = _first_new(space, search.design, taken)
             if choice is None and search.strategy == "ehvi" and len(search.inputs) > 0:
-                surrogate = surrogate or _fitted(search, pending, len(search.pending) + count)
+                surrogate = surrogate or _fitted(key, search, pending, len(search.pending) + count)
                 ranked = rank_candidates(generator, surrogate, search.reference)
                 choice = _first_new(space, ranked, taken)
             if choice is None and search.strategy != "grid":
@@ -97,7 +119,7 @@ def ask(key: PRNGKeyArray, search: Search, count: int = 1) -> tuple[Search, np.n
             if choice is None:
                 break
             pending = np.vstack([pending, choice])
-            if surrogate is not None:
+            if surrogate is not None and len(pending) < len(search.pending) + count:
                 surrogate = surrogate.believing(to_unit(space, pending)[-1])
     return replace(search, pending=pending), pending[len(search.pending) :].copy()
 
@@ -126,27 +148,46 @@ def minimize(
     reference: ArrayLike,
     evaluations: int,
     batch_size: int = 1,
-    strategy: Strategy = "ehvi",
-    known: Known | None = None,
-    guesses: ArrayLike = (),
     progress: Progress = silent,
+    **options: Unpack[Options],
 ) -> Search:
-    """Maps the front of `objective`, any Python function from (n, d) inputs to (n, m) outcomes."""
-    require(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}.")
+    """Maps the front of `objective`, any Python function from (n, d) inputs to (n, m) outcomes.
+
+    The `options` are those of `start`.
+    """
     start_key, ask_key = jax.random.split(key)
     search = start(
         start_key,
         bounds,
         reference=reference,
         evaluations=evaluations,
-        strategy=strategy,
-        known=known,
-        guesses=guesses,
+        **options,
     )
-    progress(0, evaluations)
+    return carry_on(
+        ask_key,
+        search,
+        objective,
+        evaluations=evaluations,
+        batch_size=batch_size,
+        progress=progress,
+    )
+
+
+def carry_on(
+    key: PRNGKeyArray,
+    search: Search,
+    objective: Callable[[np.ndarray], ArrayLike],
+    *,
+    evaluations: int,
+    batch_size: int = 1,
+    progress: Progress = silent,
+) -> Search:
+    """Asks and tells until `evaluations` are finished. Stopping between batches changes nothing."""
+    require(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}.")
+    progress(len(search.inputs), evaluations)
     while (done := len(search.inputs)) < evaluations:
         count = min(batch_size, evaluations - done)
-        search, inputs = ask(jax.random.fold_in(ask_key, done), search, count)
+        search, inputs = ask(jax.random.fold_in(key, done), search, count)
         if len(inputs) == 0:
             break
         search = tell(search, inputs, objective(inputs.copy()))
@@ -167,17 +208,17 @@ def _first_new(space: Space, candidates: np.ndarray, taken: np.ndarray) -> np.nd
     return None
 
 
-def _fitted(search: Search, pending: np.ndarray, room: int) -> Surrogate:
+def _fitted(key: PRNGKeyArray, search: Search, pending: np.ndarray, room: int) -> Surrogate:
     # A failed trial counts as the worst seen, so that the search leaves its region.
-    finite = np.isfinite(search.outcomes)
+    space, finite = search.modelling.space, np.isfinite(search.outcomes)
     worst = np.max(search.outcomes, 0, where=finite, initial=-np.inf)
     surrogate = fit_surrogate(
-        search.space,
-        to_unit(search.space, search.inputs),
+        key,
+        search.modelling,
+        to_unit(space, search.inputs),
         np.where(finite, search.outcomes, np.maximum(worst, search.reference)),
-        known=search.known,
         capacity=max(_LEAST_CAPACITY, 2 ** (len(search.inputs) + room - 1).bit_length()),
     )
-    for unit in to_unit(search.space, pending):
+    for unit in to_unit(space, pending):
         surrogate = surrogate.believing(unit)
     return surrogate

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from fairpriv_jax.errors import require
 
@@ -17,6 +19,12 @@ class Dimension:
     high: float
     log: bool = False
     integer: bool = False
+    categorical: bool = False
+
+    @classmethod
+    def choice(cls, count: int) -> "Dimension":
+        """An index from 0 into `count` options that have no order."""
+        return cls(0, count - 1, integer=True, categorical=True)
 
     def __post_init__(self) -> None:
         bounds = f"{self.low} to {self.high}"
@@ -24,6 +32,9 @@ class Dimension:
         require(not self.log or self.low > 0, f"Log bounds must be positive, not {bounds}.")
         whole = self.low % 1 == self.high % 1 == 0
         require(whole or not self.integer, f"Integer bounds must be whole, not {bounds}.")
+        require(
+            self.integer or not self.categorical, "Use Dimension.choice for a categorical input."
+        )
 
     def stretch(self, unit: Any) -> Any:
         """Maps [0, 1] onto the range without rounding. It also takes a traced JAX array."""
@@ -57,10 +68,21 @@ def to_unit(space: Space, inputs: np.ndarray) -> np.ndarray:
     return np.stack([dim.to_unit(inputs[:, i]) for i, dim in enumerate(space)], axis=1)
 
 
+def embed(space: Space, units: Array) -> Array:
+    """A GP's inputs. A choice becomes a corner of a simplex, so all options are equally far apart."""
+    parts = []
+    for dim, unit in zip(space, units.T[:, :, None], strict=True):
+        options = np.arange(dim.low, dim.high + 1) if dim.categorical else None
+        parts.append(
+            unit if options is None else (jnp.round(dim.stretch(unit)) == options) * 0.5**0.5
+        )
+    return jnp.hstack(parts)
+
+
 def unit_grid(space: Space, points: int) -> np.ndarray:
     """The smallest even grid with at least `points` points, or all of a smaller integer space."""
     most = np.array([dim.high - dim.low + 1 if dim.integer else np.inf for dim in space])
-    levels = np.ones(len(space), int)
+    levels = np.where([dim.categorical for dim in space], most, 1).astype(int)
     while levels.prod() < points and (levels < most).any():
         levels[np.argmin(np.where(levels < most, levels, np.inf))] += 1
     axes = [(np.arange(count) + 0.5) / count for count in levels]

@@ -1,82 +1,133 @@
 """What the search believes about the objectives: a GP for each one that is not known exactly."""
 
 from collections.abc import Callable
-from dataclasses import field, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from fairpriv_jax.core import STATIC, pytree
-from fairpriv_jax.pareto import gp
-from fairpriv_jax.pareto.space import Space
+from fairpriv_jax.pareto import gp, inference
+from fairpriv_jax.pareto.space import Space, embed
 
 Known = Callable[[Any], Any]
 """A JAX function from inputs (n, d), in their own units, to the last k objectives (n, k)."""
 
+Inference = Literal["map", "nuts"]
+
 _KNOWN_DEVIATION = 1e-3  # as a share of the objective's spread; rounds off EHVI's corners
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+
+
+@dataclass(frozen=True)
+class Warp:
+    """The scale on which GPs model the outcomes, and its inverse. Hypervolume keeps their own.
+
+    Both are JAX functions on (..., m) that treat each objective alone. They skip known objectives.
+    """
+
+    forward: Callable[[Any], Any]
+    inverse: Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Modelling:
+    space: Space
+    known: Known | None = None
+    warp: Warp | None = None
+    inference: Inference = "map"
 
 
 @pytree
 class Surrogate:
-    posteriors: gp.Posterior  # stacked over the modelled objectives
+    posteriors: gp.Posterior  # stacked over the modelled objectives, then over hyperparameters
+    units: Float[Array, "capacity d"]
     centre: Float[Array, " m"]
     scale: Float[Array, " m"]
-    space: Space = field(metadata=STATIC)
-    known: Known | None = field(metadata=STATIC)
+    modelling: Modelling = field(metadata=STATIC)
 
-    @jax.jit
     def predict(
         self, units: Float[Array, "n d"]
     ) -> tuple[Float[Array, "n m"], Float[Array, "n m"]]:
         """Means and deviations of all objectives, in their own units."""
-        mean, deviation = jax.vmap(lambda p: p.predict(units), out_axes=1)(self.posteriors)
-        modelled = mean.shape[1]
-        mean = self.centre[:modelled] + self.scale[:modelled] * mean
-        if self.known is not None:
-            inputs = jnp.stack([dim.stretch(u) for dim, u in zip(self.space, units.T, strict=True)])
-            exact = self.known(inputs.T)
-            mean = jnp.hstack([mean, exact])
-            deviation = jnp.hstack([deviation, jnp.full_like(exact, _KNOWN_DEVIATION)])
-        return mean, self.scale * deviation
+        space, known, warp = self.modelling.space, self.modelling.known, self.modelling.warp
+        each = jax.vmap(jax.vmap(lambda p: p.predict(embed(space, units))), out_axes=2)
+        means, deviations = each(self.posteriors)
+        modelled = means.shape[2]
+        mean = self.centre[:modelled] + self.scale[:modelled] * means.mean(0)
+        deviation = self.scale[:modelled] * jnp.sqrt((deviations**2).mean(0) + means.var(0))
+        if warp is not None:  # EHVI's closed form needs a Gaussian, so match its moments
+            values = warp.inverse(mean + deviation * _NODES[:, None, None])
+            mean = jnp.average(values, axis=0, weights=_WEIGHTS)
+            deviation = jnp.sqrt(
+                jnp.average((values - mean) ** 2, axis=0, weights=_WEIGHTS) + 1e-18
+            )
+        if known is not None:
+            exact = known(
+                jnp.stack([dim.stretch(u) for dim, u in zip(space, units.T, strict=True)], 1)
+            )
+            blur = jnp.broadcast_to(_KNOWN_DEVIATION * self.scale[modelled:], exact.shape)
+            mean, deviation = jnp.hstack([mean, exact]), jnp.hstack([deviation, blur])
+        return mean, deviation
 
     @jax.jit
     def believing(self, unit: Float[Array, " d"]) -> "Surrogate":
         """Takes a pending trial to score its mean, which steers later proposals away from it."""
+        (x,), place = (
+            embed(self.modelling.space, unit[None]),
+            self.posteriors.observations.mask[0, 0].sum(),
+        )
+        posteriors = jax.vmap(jax.vmap(lambda p: p.believing(x)))(self.posteriors)
+        return replace(self, posteriors=posteriors, units=self.units.at[place].set(unit))
 
-        def extend(posterior: gp.Posterior) -> gp.Posterior:
-            seen = posterior.observations
-            entry = gp.Observations(unit, posterior.predict(unit[None])[0][0], jnp.array(True))
-            grown = jax.tree.map(lambda a, b: a.at[seen.mask.sum()].set(b), seen, entry)
-            return gp.condition(posterior.hyperparameters, grown)
-
-        return replace(self, posteriors=jax.lax.map(extend, self.posteriors))
-
-    @jax.jit
-    def believed_outcomes(self) -> Float[Array, "capacity m"]:
-        """Means at the trials. They stand in for noisy outcomes, so luck holds no front."""
-        return self.predict(self.posteriors.observations.inputs[0])[0]
+    def believed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The trials, and the means there. Those stand in for outcomes, so luck holds no front."""
+        seen = np.asarray(self.posteriors.observations.mask)[0, 0]
+        return np.asarray(self.units)[seen], np.asarray(_means(self))[seen]
 
 
 def fit_surrogate(
-    space: Space, units: np.ndarray, outcomes: np.ndarray, *, known: Known | None, capacity: int
+    key: PRNGKeyArray,
+    modelling: Modelling,
+    units: np.ndarray,
+    outcomes: np.ndarray,
+    *,
+    capacity: int,
 ) -> Surrogate:
     """Fits finite outcomes, leaving room for `capacity` trials, finished or pending."""
+    known, warp = modelling.known, modelling.warp
+    padding = ((0, capacity - len(units)), (0, 0))
+    padded, mask = np.pad(units, padding), np.arange(capacity) < len(units)
+    modelled = outcomes.shape[1] - (jax.eval_shape(known, padded).shape[1] if known else 0)
+    if warp is not None:
+        warped = jax.jit(warp.forward)(np.pad(outcomes[:, :modelled], padding, "edge"))
+        outcomes = np.hstack([np.asarray(warped)[mask], outcomes[:, modelled:]])
     centre = outcomes.mean(0)
     scale = np.where(np.ptp(outcomes, axis=0) > 0, outcomes.std(0), 1.0)
-    modelled = outcomes.shape[1] - (jax.eval_shape(known, units).shape[1] if known else 0)
-    padding = ((0, capacity - len(units)), (0, 0))
     targets = np.pad((outcomes - centre) / scale, padding).T[:modelled]
-    posteriors = _fit_each(np.pad(units, padding), targets, np.arange(capacity) < len(units))
-    return Surrogate(posteriors, jnp.asarray(centre), jnp.asarray(scale), space, known)
+    posteriors = _fit_each(key, modelling.space, modelling.inference, padded, targets, mask)
+    return Surrogate(posteriors, *jax.device_put((padded, centre, scale)), modelling)
 
 
 @jax.jit
-def _fit_each(units: Array, targets: Array, mask: Array) -> gp.Posterior:
+def _means(surrogate: Surrogate) -> Float[Array, "capacity m"]:
+    return surrogate.predict(surrogate.units)[0]
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _fit_each(
+    key: PRNGKeyArray, space: Space, method: Inference, units: Array, targets: Array, mask: Array
+) -> gp.Posterior:
     def fit_one(column: Array) -> gp.Posterior:
-        observations = gp.Observations(units, column, mask)
-        return gp.condition(gp.fit(observations), observations)
+        observations = gp.Observations(embed(space, units), column, mask)
+        if method == "nuts":
+            draws = inference.sample_nuts(key, observations)
+        else:
+            draws = jax.tree.map(lambda leaf: leaf[None], inference.fit_map(observations))
+        return jax.lax.map(lambda draw: gp.condition(draw, observations), draws)
 
     return jax.lax.map(fit_one, targets)

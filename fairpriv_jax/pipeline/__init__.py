@@ -5,6 +5,13 @@ from fairpriv_jax.pipeline.encode import as_dataset, encode, is_blind, knots_bet
 from fairpriv_jax.pipeline.features import count_places
 from fairpriv_jax.pipeline.fit import Classifier, Structure, fit_classifier, run_trial
 from fairpriv_jax.pipeline.model import Model
+from fairpriv_jax.pipeline.paper import (
+    PaperNetwork,
+    PaperSettings,
+    min_max_scaled,
+    paper_mechanism,
+    run_paper_trial,
+)
 from fairpriv_jax.pipeline.plan import (
     Budget,
     Plan,
@@ -26,10 +33,11 @@ from fairpriv_jax.pipeline.rows import (
     Values,
 )
 from fairpriv_jax.pipeline.statement import Statement
-from fairpriv_jax.pipeline.survey import SurveyCost, survey
-from fairpriv_jax.pipeline.training import planned_basis, train_model
+from fairpriv_jax.pipeline.survey import MOST_CATEGORIES, SurveyCost, survey
+from fairpriv_jax.pipeline.training import prepare, train_model
 
 __all__ = [
+    "MOST_CATEGORIES",
     "Budget",
     "Categorical",
     "Classifier",
@@ -39,6 +47,8 @@ __all__ = [
     "Layout",
     "Model",
     "Numeric",
+    "PaperNetwork",
+    "PaperSettings",
     "Plan",
     "Recipe",
     "Rows",
@@ -57,7 +67,10 @@ __all__ = [
     "knots_between",
     "make_budget",
     "make_plan",
-    "planned_basis",
+    "min_max_scaled",
+    "paper_mechanism",
+    "prepare",
+    "run_paper_trial",
     "run_trial",
     "survey",
     "survey_cost",

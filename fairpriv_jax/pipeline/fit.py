@@ -104,14 +104,11 @@ def fit_classifier(
 
 
 def run_trial(
-    key: PRNGKeyArray,
-    lane: tuple[Plan, Recipe, Basis],
-    structure: Structure,
-    rows: Dataset,
-    held_out: Sequence[Dataset],
+    key: PRNGKeyArray, lane: tuple[Plan, Recipe, Basis, Structure, Dataset, Sequence[Dataset]]
 ) -> list[Float[Array, "groups 2 2"]]:
-    """Trains on `rows`, and counts the decisions on each held-out set."""
-    classifier = fit_classifier(key, *lane, structure, rows)
+    """Trains on the lane's rows, and counts the decisions on each of its held-out sets."""
+    plan, recipe, basis, structure, rows, held_out = lane
+    classifier = fit_classifier(key, plan, recipe, basis, structure, rows)
     return [
         fairness.confusion(
             classifier.decide(part.features, part.groups),

@@ -66,6 +66,16 @@ class Plan:
     learning_rate: Scalar
     signal: Scalar  # the row count over the noise multiplier of the whole budget
 
+    def mechanisms(self, survey: SurveyCost) -> list[Mechanism]:
+        return [
+            self.training,
+            survey.bounds,
+            survey.categories,
+            self.features,
+            self.before,
+            self.limit,
+        ]
+
 
 def make_budget(
     *, epsilon: float, delta: float | None, max_gap: float, rows: int, metric: Metric = "parity"

@@ -28,7 +28,14 @@ class Statement:
 
 
 def make_statement(
-    *, epsilon: float, delta: float, plan: Plan, recipe: Recipe, survey: SurveyCost, seeded: bool
+    *,
+    epsilon: float,
+    delta: float,
+    plan: Plan,
+    recipe: Recipe,
+    survey: SurveyCost,
+    seeded: bool,
+    caveat: str | None,
 ) -> Statement:
     void = (
         "This model is NOT private: a stage read rows without noise. The charged stages alone "
@@ -75,7 +82,8 @@ def make_statement(
         Entry(
             "Choosing among runs",
             "not covered",
-            "each further run spends its own ε, and picking a model or settings by their figures "
+            caveat
+            or "each further run spends its own ε, and picking a model or settings by their figures "
             "reveals more",
         ),
     )

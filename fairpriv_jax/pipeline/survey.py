@@ -21,7 +21,7 @@ _QUANTILES = 6  # a cell that holds more than one quantile's rows is cut in the 
 _PARTS = 64
 _CELLS = max(len(_FIRST_EDGES), _QUANTILES * _PARTS)
 _SIGNIFICANT = 3.75  # deviations of noise
-_MOST_CATEGORIES = 256
+MOST_CATEGORIES = 256
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _categories(
     for column, exact, count in zip(columns, counts, parts, strict=True):
         # A name that only held-out rows bear has no cell, whatever its noise.
         visible = np.flatnonzero((count > threshold) & (exact > 0))
-        commonest = visible[np.argsort(-count[visible])[:_MOST_CATEGORIES]]
+        commonest = visible[np.argsort(-count[visible])[:MOST_CATEGORIES]]
         names.append(tuple(sorted(column.names[i] for i in commonest)))
     return names
 

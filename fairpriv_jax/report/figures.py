@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -57,23 +57,37 @@ def fairness_accuracy(curves: pd.DataFrame, rate: str) -> Markup:
 
 @_STYLE
 def trade_offs(trials: pd.DataFrame, baseline: float) -> Markup:
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
-    left, right = figure.subplots(1, 2, sharey=True)
-    for axes, name, label in (left, "epsilon", "ε"), (right, "gap", "Validation gap"):
+    figure = Figure(figsize=(10, 3.4), layout="constrained")
+    labels = {"epsilon": "ε", "gap": "Validation gap", "accuracy": "Validation accuracy"}
+    pairs = ("epsilon", "accuracy"), ("gap", "accuracy"), ("epsilon", "gap")
+    for axes, (x, y) in zip(figure.subplots(1, 3), pairs, strict=True):
         for on_front, colour, legend in (False, _GREY, "other trials"), (True, _BLUE, "front"):
             part = trials[trials.on_front == on_front]
-            axes.scatter(part[name], part.accuracy, s=22, color=colour, label=legend)
-        axes.axhline(baseline, color=_RED, linestyle="--", linewidth=1, label="majority class")
-        axes.set_xlabel(label)
-    left.set_ylabel("Validation accuracy")
-    right.legend(frameon=False)
-    return _image(figure, "Accuracy against ε and against the gap, for every trial")
+            axes.scatter(part[x], part[y], s=18, color=colour, label=legend)
+        if y == "accuracy":
+            axes.axhline(baseline, color=_RED, linestyle="--", linewidth=1, label="majority class")
+        axes.set(xlabel=labels[x], ylabel=labels[y])
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(),
+        loc="outside upper center",
+        ncols=3,
+        frameon=False,
+    )
+    return _image(figure, "Each pair of accuracy, gap and ε, for every trial")
+
+
+@_STYLE
+def search_progress(hypervolumes: pd.Series) -> Markup:
+    figure = Figure(figsize=(10, 2.8), layout="constrained")
+    axes = figure.subplots()
+    axes.step(hypervolumes.index, hypervolumes, where="post", color=_BLUE)
+    axes.set(xlabel="Trials", ylabel="Validation hypervolume")
+    return _image(figure, "Hypervolume against the number of trials")
 
 
 def front_cloud(trials: pd.DataFrame) -> Markup:
     """An interactive 3-D plot, with its script inside it."""
-    numbers = trials.select_dtypes("number")
-    labels = np.array(["<br>".join(_lines(row)) for row in numbers.to_dict("records")])
+    labels = np.array(["<br>".join(_lines(row)) for row in trials.to_dict("records")])
     figure = go.Figure()
     for on_front, colour, name in (False, _GREY, "other trials"), (True, _BLUE, "front"):
         rows = (trials.on_front == on_front).to_numpy()
@@ -87,6 +101,17 @@ def front_cloud(trials: pd.DataFrame) -> Markup:
             mode="markers",
             marker={"color": colour, "size": 5 if on_front else 3},
         )
+    front = trials[trials.on_front]
+    figure.add_mesh3d(
+        x=front.epsilon,
+        y=front.gap,
+        z=front.accuracy,
+        color=_BLUE,
+        opacity=0.25,
+        name="surface through the front",
+        showlegend=True,
+        hoverinfo="skip",
+    )
     figure.update_layout(
         template="plotly_white",
         height=520,
@@ -104,8 +129,9 @@ def front_cloud(trials: pd.DataFrame) -> Markup:
     )
 
 
-def _lines(row: Mapping[str, float]) -> list[str]:
-    return [f"{name.replace('_', ' ')}: {value:.4g}" for name, value in row.items()]
+def _lines(row: Mapping[str, object]) -> list[str]:
+    texts = {k: f"{v:.4g}" if isinstance(v, float) else escape(v) for k, v in row.items()}
+    return [f"{name.replace('_', ' ')}: {text}" for name, text in texts.items()]
 
 
 def _draw_curves(axes: Axes, table: pd.DataFrame, key: str, label: str) -> None:

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -64,6 +65,8 @@ class Training(Result):
                 f"It ignores {listed(unused)}, whose values are too scattered to find privately. "
                 "Give their bounds or categories in a schema."
             )
+        if figures["chosen_from"]:
+            lines.append(figures["chosen_from"])
         if figures["seeded"]:
             lines.append("Its noise came from a seed. Train without one before you release it.")
         return lines
@@ -128,15 +131,17 @@ class Training(Result):
 def train(
     data: Source,
     *,
-    epsilon: float = 1.0,
+    epsilon: float | None = None,
     delta: float | None = None,
-    max_gap: float = 0.05,
+    max_gap: float | None = None,
     metric: Metric = "parity",
     group_blind: bool = False,
     repair: float = 0.0,
     reweigh: bool = False,
     before: Sequence[Stage[Transform]] = (),
     after: After | Stage[Rule] | None = None,
+    from_search: str | Path | None = None,
+    trial: int | None = None,
     test: Source | None = None,
     seed: int | None = None,
     stages: Stages = no_stages,
@@ -144,14 +149,38 @@ def train(
 ) -> Training:
     """Trains one model whose (ε, δ) covers every stage, unless a stage of yours reads rows.
 
+    `epsilon` defaults to 1 and `max_gap` to 0.05.
+
     `repair`, `reweigh` and then the stages in `before` run before training. `after` defaults to
     "thresholds"; a `group_blind` model has no such stage. Without `test` rows, about a fifth of the
     table is held out. Without a `seed`, the noise is secret.
+
+    With the folder of a search in `from_search`, it takes the settings of its `trial`, or else of
+    its best trial within `epsilon` and `max_gap`, and trains them anew with fresh noise.
     """
-    limit = fairness.Limit(max_gap, metric)
-    recipe = make_recipe(limit, group_blind, repair, reweigh, before, after)
-    run = start_run(load(data, **roles), epsilon, delta, max_gap, seed, test, metric)
-    return run_training(run, stages, recipe)
+    if from_search is None:
+        require(trial is None, "--trial needs the search's folder in --from-search.")
+        epsilon, max_gap = 1.0 if epsilon is None else epsilon, 0.05 if max_gap is None else max_gap
+        recipe = make_recipe(
+            fairness.Limit(max_gap, metric), group_blind, repair, reweigh, before, after
+        )
+        run = start_run(load(data, **roles), epsilon, delta, max_gap, seed, test, metric)
+        return run_training(run, stages, recipe)
+
+    from fairpriv_jax.workflows.searching.chosen import chosen_trial  # loads the optimiser
+
+    require(
+        not (group_blind or repair or reweigh or before or after or delta or metric != "parity"),
+        "A trial brings its own δ, metric and stages; leave those options out.",
+    )
+    table, limits = load(data, **roles), {"epsilon": epsilon, "max_gap": max_gap}
+    chosen = chosen_trial(
+        from_search, table, trial, {k: v for k, v in limits.items() if v is not None}
+    )
+    run = start_run(
+        table, **asdict(chosen.budget), seed=seed, test=test, split_seed=chosen.split_seed
+    )
+    return run_training(run, stages, chosen.recipe, chosen.settings, chosen.caveat)
 
 
 def make_recipe(
@@ -183,11 +212,17 @@ def make_recipe(
     return pipeline.Recipe(limit, (*built_in, *[fairness.Reweigh()] * reweigh, *before), after)
 
 
-def run_training(run: Run, stages: Stages, recipe: pipeline.Recipe) -> Training:
+def run_training(
+    run: Run,
+    stages: Stages,
+    recipe: pipeline.Recipe,
+    settings: pipeline.Settings | None = None,
+    caveat: str | None = None,
+) -> Training:
     rows, budget = run.rows, run.budget
     progress = stages("Training the model")
     progress(0, 1)
-    settings = pipeline.default_settings(budget.epsilon, rows=len(rows))
+    settings = settings or pipeline.default_settings(budget.epsilon, rows=len(rows))
     model = pipeline.train_model(
         run.keys.train,
         run.table.layout,
@@ -196,6 +231,7 @@ def run_training(run: Run, stages: Stages, recipe: pipeline.Recipe) -> Training:
         recipe,
         delta=budget.delta,
         seeded=run.seeded,
+        caveat=caveat,
     )
     figures, gaps, groups = assess(model, run)
     progress(1, 1)
@@ -207,6 +243,7 @@ def run_training(run: Run, stages: Stages, recipe: pipeline.Recipe) -> Training:
         "training_rows": len(rows),
         "test_rows": len(run.test),
         "seeded": run.seeded,
+        "chosen_from": caveat,
         "settings": asdict(settings),
     }
     return Training(run.table, model, summary, gaps, groups)

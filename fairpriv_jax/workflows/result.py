@@ -67,6 +67,11 @@ class Result(ABC):
         return render(f"{self.TITLE}: {self.table.name}", self.findings(), self.sections(), record)
 
     @classmethod
+    def is_stopped(cls, folder: str | Path) -> bool:
+        """Whether the folder holds unfinished work of this kind, which can be resumed."""
+        return False
+
+    @classmethod
     def check_folder(cls, folder: str | Path, *, overwrite: bool = False) -> None:
         """Refuses a folder that cannot be written, or in which saving would replace a file."""
         for name in (*cls.FILES, REPORT):
@@ -84,7 +89,7 @@ class Result(ABC):
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Writes the result's files and its report. Returns the report's path."""
         self.check_folder(folder, overwrite=overwrite)
-        for name, text in self.contents().items():
+        # The report goes first, since a search's last file marks it as finished.
+        for name, text in {REPORT: self.report(), **self.contents()}.items():
             write_text(Path(folder, name), text)
-        write_text(Path(folder, REPORT), self.report())
         return Path(folder, REPORT)

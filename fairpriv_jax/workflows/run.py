@@ -1,5 +1,6 @@
 """What a run settles before any work: its random streams, the split of its rows, and its budget."""
 
+import secrets
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +19,11 @@ _HELD_OUT = 0.2
 
 
 class Keys(NamedTuple):
+    """The first three decide no noise, so a search may save their seed."""
+
     test_split: PRNGKeyArray
+    validation_split: PRNGKeyArray
+    proposals: PRNGKeyArray
     diagnose: PRNGKeyArray
     search: PRNGKeyArray
     train: PRNGKeyArray
@@ -32,6 +37,7 @@ class Run:
     test: Rows
     budget: Budget
     seeded: bool
+    split_seed: int
 
 
 def run_keys(seed: int | None) -> Keys:
@@ -46,8 +52,11 @@ def start_run(
     seed: int | None,
     test: Source | None = None,
     metric: Metric = "parity",
+    split_seed: int | None = None,
 ) -> Run:
-    keys = run_keys(seed)
+    if split_seed is None:
+        split_seed = secrets.randbits(53) if seed is None else seed
+    keys = Keys(*run_keys(split_seed)[:3], *run_keys(seed)[3:])
     if test is None:
         rows, held_out = hold_out(keys.test_split, table.rows)
     else:
@@ -57,7 +66,7 @@ def start_run(
     budget = make_budget(
         epsilon=epsilon, delta=delta, max_gap=max_gap, rows=len(rows), metric=metric
     )
-    return Run(table, keys, rows, held_out, budget, seeded=seed is not None)
+    return Run(table, keys, rows, held_out, budget, seed is not None, split_seed)
 
 
 def hold_out(key: PRNGKeyArray, rows: Rows) -> tuple[Rows, Rows]:

@@ -6,11 +6,15 @@ from typing import Unpack
 from fairpriv_jax.data import Roles, Source, load
 from fairpriv_jax.report import Section
 from fairpriv_jax.workflows.diagnosis import Diagnosis, Options, run_diagnosis
-from fairpriv_jax.workflows.front import TRIALS, Front, check_trials, run_search
+from fairpriv_jax.workflows.front import Front
 from fairpriv_jax.workflows.release import Training, make_recipe, run_training
 from fairpriv_jax.workflows.result import Result, Stages, no_stages
 from fairpriv_jax.workflows.run import start_run
 from fairpriv_jax.workflows.samples import NothingToCompareError
+from fairpriv_jax.workflows.search import plan_search, run_search
+from fairpriv_jax.workflows.searching.domain import Config
+
+_LIKE_TRAIN = Config(domain={"stage": "thresholds", "level": 0})
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,7 +46,7 @@ def study(
     epsilon: float = 1.0,
     delta: float | None = None,
     max_gap: float = 0.05,
-    trials: int = TRIALS,
+    trials: int = 64,
     seed: int | None = None,
     stages: Stages = no_stages,
     **roles: Unpack[Roles],
@@ -53,12 +57,12 @@ def study(
     releasing it.
     """
     run = start_run(load(data, **roles), epsilon, delta, max_gap, seed)
-    check_trials(trials)
+    planned = plan_search(run, trials, "ehvi", "covered", _LIKE_TRAIN, seed)
     diagnosis, skipped = None, []
     try:
         diagnosis = run_diagnosis(run.keys.diagnose, run.table, Options(), stages)
     except NothingToCompareError as error:
         skipped = [f"There is no diagnosis. {error}"]
-    front = run_search(run, trials, "ehvi", stages)
+    front = run_search(run, *planned, stages)
     training = run_training(run, stages, make_recipe(run.budget.limit))
     return Study(run.table, diagnosis, front, training, tuple(skipped))

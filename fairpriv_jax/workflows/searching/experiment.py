@@ -1,0 +1,79 @@
+"""What the two kinds of trial share: the rows, the interface, and one way to train a batch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, astuple, dataclass
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray, PyTree
+
+from fairpriv_jax import fairness, pareto
+from fairpriv_jax.pipeline import Budget, Layout, Rows
+from fairpriv_jax.privacy import Mechanism
+from fairpriv_jax.sweep import on_cpu, stack, sweep
+from fairpriv_jax.workflows.searching.domain import Domain
+from fairpriv_jax.workflows.searching.journal import FIGURES, Trial
+
+
+@dataclass(frozen=True)
+class Task:
+    layout: Layout
+    training: Rows
+    held_out: tuple[Rows, Rows]  # validation, then test
+    budget: Budget
+
+
+class Experiment(Protocol):
+    @property
+    def domain(self) -> Domain: ...
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def trial_count(self, strategy: pareto.Strategy, asked: int | None) -> int: ...
+
+    def options(
+        self, generator: np.random.Generator, strategy: pareto.Strategy, trials: int
+    ) -> pareto.Options: ...
+
+    def run(self, key: PRNGKeyArray, inputs: np.ndarray) -> list[Trial]: ...
+
+
+def run_lanes(
+    function: Callable[..., PyTree],
+    key: PRNGKeyArray,
+    lanes: list[PyTree],
+    *shared: PyTree,
+    width: int,
+) -> list[PyTree]:
+    """Each lane's result. An accelerator takes `width` lanes under one `vmap`, whatever their number."""
+    size = 1 if on_cpu() else width
+    padded = lanes + lanes[:1] * (size - len(lanes))
+    results = sweep(function, key, stack(padded), *shared, chunk_size=size)
+    return [jax.tree.map(lambda leaf, i=i: leaf[i], results) for i in range(len(lanes))]
+
+
+def finished_trial(
+    inputs: np.ndarray,
+    settings: dict[str, Any],
+    mechanisms: Sequence[Mechanism],
+    epsilon: float,
+    counts: Sequence[Array],
+    metric: fairness.Metric,
+    extra_delta: float = 0.0,
+) -> Trial:
+    """The first mechanism is DP-SGD's, and `counts` are of decisions on the held-out rows."""
+    figures = [None if np.isnan(x) else x for x in np.ravel(_figures(counts, metric)).tolist()]
+    row = (
+        settings
+        | asdict(mechanisms[0])
+        | {"epsilon": epsilon}
+        | dict(zip(FIGURES, figures, strict=True))
+    )
+    return Trial(inputs.tolist(), row, [list(astuple(m)) for m in mechanisms], extra_delta)
+
+
+@jax.jit(static_argnums=1)
+def _figures(counts: Sequence[Array], metric: fairness.Metric) -> list[list[Array]]:
+    return [[fairness.accuracy(part), fairness.gap(part, metric)] for part in counts]
