@@ -117,3 +117,10 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     with pytest.raises(UnicodeError):
         write_text(tmp_path / "f", "new \ud800")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_one_rows_spelling_of_the_label_is_not_kept(people, roles):
+    labels = people.approved.map({"yes": "1", "no": "0"})
+    labels[labels.eq("1").idxmax()] = "1.0000"
+    table = data.load(people.assign(approved=labels), **roles | {"positive": 1})
+    assert table.layout.label_values == ("0", "1")

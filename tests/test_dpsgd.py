@@ -52,6 +52,18 @@ class Convolutional(nn.Module):
         return nn.Dense(1)(nn.LayerNorm()(nn.Conv(2, 3)(x[:, None]).ravel()))
 
 
+class Wrapped(nn.Module):
+    boxed: bool
+
+    @nn.compact
+    def __call__(self, x):
+        if self.boxed:
+            return nn.Dense(
+                1, kernel_init=nn.with_partitioning(nn.initializers.normal(), (None, None))
+            )(x)
+        return nn.remat(MLP)((4,))(x)
+
+
 def output_as_loss(output, label):
     return output.sum()
 
@@ -79,7 +91,17 @@ def many_updates(count, mechanism, rows, **options):
 
 
 @pytest.mark.parametrize(
-    "model", [MLP(()), MLP((6, 6)), MLP((30, 30)), Reused(), Tied(), Convolutional()]
+    "model",
+    [
+        MLP(()),
+        MLP((6, 6)),
+        MLP((30, 30)),
+        Reused(),
+        Tied(),
+        Convolutional(),
+        Wrapped(True),
+        Wrapped(False),
+    ],
 )
 def test_clipped_sum_equals_clipping_each_row_by_hand(model):
     generator = np.random.default_rng(1)
@@ -234,13 +256,30 @@ def test_dropout_is_drawn_for_each_row_and_batch_norm_is_refused():
         "batch_size": 4000,
         "noise_multiplier": 0.0,
     }
-    dropping = nn.Sequential((nn.Dropout(0.5, deterministic=False), Linear()))
+    dropping = nn.Sequential([nn.Dropout(0.5, deterministic=False), Linear()])
     trained = privacy.fit(KEY, dropping, x, x[:, 0], loss=output_as_loss, **options)
     mean = -ravel_pytree(trained.params)[0]
     np.testing.assert_allclose(mean, 1, atol=0.06)
     assert np.ptp(mean) > 1e-4
     with pytest.raises(InputError, match="BatchNorm"):
         privacy.fit(KEY, nn.BatchNorm(use_running_average=False), x, x[:, 0], **options)
+
+
+def test_half_precision_cannot_break_the_clip_norm():
+    x = jnp.full((1, 50), 1e-4, jnp.float16)
+    clipped = partial(
+        clipped_gradient_sum,
+        Linear(),
+        output_as_loss,
+        features=x,
+        labels=x,
+        mask=jnp.ones(1),
+        max_grad_norm=1e-4,
+    )
+    params = Linear().init(KEY, x[0])["params"]
+    assert optax.tree.norm(clipped(params)) == pytest.approx(1e-4, rel=1e-5)
+    with pytest.raises(InputError, match="float32"):
+        clipped(optax.tree.cast(params, jnp.bfloat16))
 
 
 def test_weights_apply_after_clipping_and_never_enlarge_a_row():

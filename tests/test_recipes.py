@@ -86,6 +86,21 @@ def test_aif360s_stages_run_and_void_the_guarantee(train, tmp_path):
         train(before=[fairness.Repair()], group_blind=True)
 
 
+@pytest.mark.parametrize(
+    "options", [{"repair": 1.0, "after": "reject-option"}, {"group_blind": True}]
+)
+def test_tied_scores_keep_the_limit_and_a_table_without_numbers_saves(
+    people, roles, options, tmp_path
+):
+    levels = (people.income // 12_000).clip(upper=5).astype(int).astype(str)
+    table = people[["team", "approved", "job"]].assign(level="L" + levels)
+    for seed in range(4):
+        training = fairpriv_jax.train(table, test=table, seed=seed, **roles, **options)
+        assert training.summary["test_gap"] < 0.075
+    training.save(tmp_path)
+    assert fairpriv_jax.predict(tmp_path, table).equals(fairpriv_jax.predict(training.model, table))
+
+
 def test_a_group_too_small_for_the_limit_is_named(people, roles):
     table = people.assign(team=np.where(people.index < 30, "c", people.team))
     training = fairpriv_jax.train(table, test=people, seed=0, **roles)

@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from fairpriv_jax.dataset import Dataset
+from fairpriv_jax.errors import require
 from fairpriv_jax.fairness import Evidence, Remapping, Rule, Thresholds, Transform, Weights
 
 
@@ -96,6 +97,11 @@ def as_aif360(algorithm: Any, rows: Dataset) -> Any:
     from aif360.datasets import BinaryLabelDataset
 
     attribute = _attribute(algorithm)
+    for side in getattr(algorithm, "privileged_groups", None) or ():
+        require(
+            not isinstance(side[attribute], str),
+            f"Give AIF360 a group's index, from 0 in sorted order, not {side[attribute]!r}.",
+        )
     frame = pd.DataFrame(np.nan_to_num(np.asarray(rows.features, float))).add_prefix("column ")
     extra = {attribute: rows.groups, "the label": rows.labels, "the weight": rows.weights}
     return BinaryLabelDataset(

@@ -185,8 +185,8 @@ def _inferred(column: pd.Series) -> Column:
 
 
 def _own_value(column: pd.Series, where: np.ndarray) -> LabelValue:
-    """The value as the user wrote it, in a type that JSON keeps."""
-    value = np.asarray(column.iloc[where.argmax()]).item()
+    """The value's commonest spelling, so no one row's, in a type that JSON keeps."""
+    value = np.asarray(column[where].value_counts().idxmax()).item()
     return value if isinstance(value, int | float) else str(value).strip()
 
 

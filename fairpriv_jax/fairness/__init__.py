@@ -1,6 +1,6 @@
 """Group fairness: its measures, and stages that are fitted from counts."""
 
-from fairpriv_jax.fairness.constraint import Prices
+from fairpriv_jax.fairness.constraint import Prices, best_round
 from fairpriv_jax.fairness.limit import Limit, Measured
 from fairpriv_jax.fairness.metrics import (
     STANDARDS,
@@ -43,6 +43,7 @@ __all__ = [
     "Transform",
     "Weights",
     "accuracy",
+    "best_round",
     "confusion",
     "disparate_impact",
     "gap",

@@ -4,11 +4,13 @@ Lagrange multipliers put a price on a positive decision for each group (Agarwal 
 Training sees the prices as weights and labels, and counts of its decisions move them in turn.
 """
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fairpriv_jax.core import pytree
+from fairpriv_jax.core import Scalar, pytree
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.fairness.limit import Limit, Measured
 from fairpriv_jax.fairness.metrics import strata
@@ -32,10 +34,12 @@ class Prices:
         zeros = jnp.zeros((len(strata(limit.metric)), group_count))
         return cls(zeros, zeros, jnp.float32(_FIRST_STEP))
 
-    def charges(self, limit: Limit, rows: Dataset) -> Float[Array, " rows"]:
-        """What a positive decision on each row costs, where a right decision gains 1."""
-        by_label = (strata(limit.metric)[:, :, None] * self.values[:, None]).sum(0)
-        return by_label[rows.labels, rows.groups]
+    def applied(self, limit: Limit, rows: Dataset) -> Dataset:
+        """Labels each row with the decision that gains more after its price, and weights it."""
+        charges = (strata(limit.metric)[:, :, None] * self.values[:, None]).sum(0)
+        gains = jnp.array([[-1.0], [1.0]]) - charges
+        gain = gains[rows.labels, rows.groups]
+        return replace(rows, labels=gain > 0, weights=rows.weights * jnp.minimum(jnp.abs(gain), 1))
 
     def updated(self, limit: Limit, measured: Measured) -> "Prices":
         """One proximal step. It grows while the prices keep moving one way, and shrinks if not."""
@@ -61,3 +65,20 @@ class Prices:
         return Prices(
             self.values + move, move, jnp.clip(self.step * factor, _LEAST_STEP, _MOST_STEP)
         )
+
+
+def best_round(
+    limit: Limit, history: Measured, right: Float[Array, " rounds"], noise: Scalar
+) -> tuple[Array, Array]:
+    """The round to keep, and whether it may meet the limit. `right` counts right decisions.
+
+    Prices need not settle, as when scores are tied. So the last round gives way to one that clearly
+    meets the limit, if it is clearly worse or clearly misses it.
+    """
+    last = len(right) - 1
+    safe = jax.vmap(lambda measured: limit.gap(measured, 1.0))(history)
+    missed = limit.is_missed(jax.tree.map(lambda leaf: leaf[last], history))
+    merits = jnp.where(safe <= limit.max_gap, right, -jnp.inf)
+    fallback = jnp.where(merits.max() > -jnp.inf, merits.argmax(), safe.argmin())
+    chosen = jnp.where(missed | (merits.max() > right[last] + 4 * noise), fallback, last)
+    return chosen, ~limit.is_missed(jax.tree.map(lambda leaf: leaf[chosen], history))

@@ -1,6 +1,6 @@
 """A limit on the gap, and what noisy counts can say about it."""
 
-from dataclasses import field
+from dataclasses import field, replace
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from fairpriv_jax.core import STATIC, Scalar, pytree
 from fairpriv_jax.fairness.metrics import Metric, gap_between, strata
 from fairpriv_jax.fairness.stages import Evidence, Rule
 
+_LEEWAY = 0.0015  # in a rate, however many rows there are
 _FINEST_GAP = 0.01  # no group is blamed for being too small to resolve less than this
 
 
@@ -59,8 +60,13 @@ class Limit:
         error = jnp.sqrt(jax.lax.top_k(jnp.append(variances * supported, 0), 2)[0].sum())
         return jnp.maximum(self.max_gap - self.margin * error, self.max_gap / 2), supported
 
+    def gap(self, measured: Measured, deviations: float) -> Array:
+        """The gap, with each rate moved outward by so many deviations of its noise."""
+        slack = deviations * measured.noise
+        lowest, highest = (measured.rates - slack).min(1), (measured.rates + slack).max(1)
+        return gap_between(lowest, jnp.maximum(highest, lowest + 1e-9), self.metric).max()
+
     def is_missed(self, measured: Measured) -> Bool[Array, ""]:
-        """Whether the rates show a gap past the limit that their noise cannot explain."""
-        slack = 1.5 * measured.noise
-        lowest, highest = (measured.rates + slack).min(1), (measured.rates - slack).max(1)
-        return (gap_between(lowest, jnp.maximum(highest, lowest), self.metric) > self.max_gap).any()
+        """Whether the gap passes the limit by more than noise and a little sampling error."""
+        leeway = jnp.sqrt(measured.noise**2 + 0.06 / measured.sizes + _LEEWAY**2)
+        return self.gap(replace(measured, noise=leeway), -1.5) > self.max_gap

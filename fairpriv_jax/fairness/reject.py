@@ -10,15 +10,19 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jaxtyping import Array, Bool, Float
 from scipy.special import expit, logit
 
 from fairpriv_jax.core import STATIC, pytree
+from fairpriv_jax.errors import require
 from fairpriv_jax.fairness.limit import Limit, Measured
 from fairpriv_jax.fairness.metrics import gap_between
-from fairpriv_jax.fairness.scores import Histogram, Thresholds, at_depth, depth_of
+from fairpriv_jax.fairness.scores import Histogram, Thresholds, at_depth, depth_of, logit_at
 from fairpriv_jax.fairness.stages import Evidence
+from fairpriv_jax.fairness.thresholds import ties_break_limit
 
+_CHECK_SHARE = 0.15
 _CENTRES = np.linspace(0.01, 0.99, 100)
 _MARGINS = np.linspace(0.0, np.minimum(_CENTRES, 1 - _CENTRES), 50, axis=1)
 _CUTS = np.stack([(_CENTRES[:, None] + side * _MARGINS).ravel() for side in (-1, 1)])
@@ -29,23 +33,29 @@ _CUT_LOGITS = np.clip(logit(_CUTS.clip(0, 1)), -1e30, 1e30).astype(np.float32)
 class RejectOption:
     """A stage after training: the most accurate band that meets the limit.
 
-    The privileged groups are those whose rate at probability ½ is above the overall one.
+    The privileged groups are those whose rate at probability ½ is above the overall one. If
+    tied scores break the limit, the band's ends move to the histogram's edges.
     """
 
     limit: Limit
     reads_rows: ClassVar[bool] = False
 
     def fit(self, evidence: Evidence) -> Thresholds:
-        histogram, metric = Histogram.of(evidence), self.limit.metric
+        histogram, metric = Histogram.of(evidence, share=1 - _CHECK_SHARE), self.limit.metric
         curves, sizes = histogram.rates(metric), histogram.sizes(metric)
         plain = at_depth(curves, depth_of(jnp.zeros((1, 1, 1))))[..., 0]
         privileged = plain[0] > jnp.average(plain[0], weights=sizes[0])
-        cuts = jnp.asarray(_CUT_LOGITS)[privileged.astype(int)]
-        rates = at_depth(curves, depth_of(cuts)[None])
-        gains = at_depth(histogram.gains(), depth_of(cuts)).sum(0)
-        gaps = gap_between(rates.min(1), rates.max(1), metric).max(0)
         width, supported = self.limit.aim(Measured(plain, sizes, histogram.rate_noise(metric)))
-        return _chosen(cuts, gains, gaps, gaps <= width, supported)
+
+        def best(depths: Float[Array, "groups bands"]) -> Thresholds:
+            rates, gains = at_depth(curves, depths[None]), at_depth(histogram.gains(), depths)
+            gaps = gap_between(rates.min(1), rates.max(1), metric).max(0)
+            return _chosen(logit_at(depths), gains.sum(0), gaps, gaps <= width, supported)
+
+        depths = depth_of(jnp.asarray(_CUT_LOGITS)[privileged.astype(int)])
+        inside = best(depths)
+        missed = ties_break_limit(self.limit, evidence, histogram, inside, share=_CHECK_SHARE)
+        return optax.tree.where(missed, best(jnp.round(depths)), inside)
 
 
 @pytree
@@ -62,6 +72,10 @@ class PaperRejectOption:
     reads_rows: ClassVar[bool] = True
 
     def fit(self, evidence: Evidence) -> Thresholds:
+        require(
+            self.privileged in range(evidence.group_count),
+            f"privileged must be a group's index, from 0 in sorted order, not {self.privileged!r}.",
+        )
         rows = jax.device_get(evidence.rows())
         scores, sides = expit(rows.features.astype(np.float64)), rows.groups == self.privileged
         sizes, passed = np.zeros((2, 2, 1)), np.zeros((2, 2, _CUTS.shape[1]))

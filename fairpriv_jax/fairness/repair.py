@@ -36,6 +36,8 @@ class Remapping:
     @classmethod
     def joining(cls, columns: list[tuple[np.ndarray, np.ndarray]]) -> "Remapping":
         """From each column's knots and targets, whose lengths may differ."""
+        if not columns:
+            return cls(np.zeros((0, 2)), np.zeros((0, 1, 2)))  # type: ignore[arg-type]
         size = max(2, *(len(knots) for knots, _ in columns))
 
         def padded(array: np.ndarray) -> np.ndarray:
@@ -55,6 +57,7 @@ class Repair:
     reads_rows: ClassVar[bool] = False
 
     def fit(self, evidence: Evidence) -> Remapping:
+        _check_level(self.level)
         knots = _checked_knots(evidence)
         middles = (knots[:, 1:] + knots[:, :-1]) / 2
 
@@ -79,6 +82,7 @@ class PaperRepair:
     reads_rows: ClassVar[bool] = True
 
     def fit(self, evidence: Evidence) -> Remapping:
+        _check_level(self.level)
         rows = jax.device_get(evidence.rows())
         members = [rows.groups == group for group in range(evidence.group_count)]
         return Remapping.joining([self._column(column, members) for column in rows.features.T])
@@ -102,6 +106,11 @@ class PaperRepair:
             targets[g] += np.interp(values, values[own], shifts)
             targets[g, own] = values[own + moves]
         return values, targets.clip(values[0], values[-1])
+
+
+def _check_level(level: Scalar) -> None:
+    if isinstance(level, int | float):
+        require(0 <= level <= 1, f"A repair's level must be from 0 to 1, not {level:g}.")
 
 
 def _checked_knots(evidence: Evidence) -> Array:

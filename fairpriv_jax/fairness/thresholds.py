@@ -52,11 +52,17 @@ class GroupThresholds:
         inside = _best_depths(_bent(rates, expected, believed.rates), gains, width, metric)
         at_edges = _best_depths(rates, gains, width, metric, interpolate=False)
 
-        checked = limit.measure(evidence, rule(inside), share=_SHARES[2])
-        # A miss within the noise, or half a standard error, is not worth the coarser cuts.
-        leeway = checked.noise**2 + rough_noise**2 + 0.06 / checked.sizes + (_BIN_ERROR / 3) ** 2
-        missed = limit.is_missed(replace(checked, noise=jnp.sqrt(leeway)))
+        missed = ties_break_limit(limit, evidence, histogram, rule(inside), share=_SHARES[2])
         return Thresholds(logit_at(jnp.where(missed, at_edges, inside)), supported)
+
+
+def ties_break_limit(
+    limit: Limit, evidence: Evidence, histogram: Histogram, rule: Thresholds, *, share: float
+) -> Array:
+    """Whether a count of decisions shows a miss that the histogram's noise cannot explain."""
+    counted = limit.measure(evidence, rule, share=share)
+    noise = jnp.hypot(counted.noise, histogram.rate_noise(limit.metric))
+    return limit.is_missed(replace(counted, noise=noise))
 
 
 def _bent(rates: Array, old: Array, new: Array) -> Array:

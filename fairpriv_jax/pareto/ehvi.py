@@ -47,7 +47,7 @@ def log_ehvi(mean: Float[Array, "*n m"], deviation: Float[Array, "*n m"], boxes:
 
     Within a box the improvement is a product over objectives, and so is its expectation.
     """
-    total, share = 0.0, 1.0
+    total, share = jnp.zeros(()), jnp.ones(())
     # The points go last, so that picking a box's corners copies whole rows.
     for j, (levels, lower, upper) in enumerate(
         zip(boxes.levels, boxes.lower, boxes.upper, strict=True)

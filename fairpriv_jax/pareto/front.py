@@ -9,7 +9,7 @@ from fairpriv_jax.errors import require
 def is_non_dominated(outcomes: ArrayLike) -> np.ndarray:
     """Marks the rows that no other row beats. A row that is not finite is never marked."""
     points = np.asarray(outcomes, np.float64)
-    marked = np.isfinite(points).all(1)
+    marked = np.asarray(np.isfinite(points).all(1))
     # Only a row that is still marked needs to strike out the rows that it beats.
     for index in np.lexsort(points.T):
         if marked[index]:

@@ -69,7 +69,7 @@ def to_unit(space: Space, inputs: np.ndarray) -> np.ndarray:
 
 
 def embed(space: Space, units: Array) -> Array:
-    """A GP's inputs. A choice becomes a corner of a simplex, so all options are equally far apart."""
+    """A GP's inputs. A choice becomes a simplex's corner, so all options are equally far apart."""
     parts = []
     for dim, unit in zip(space, units.T[:, :, None], strict=True):
         options = np.arange(dim.low, dim.high + 1) if dim.categorical else None

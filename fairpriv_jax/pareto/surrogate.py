@@ -110,7 +110,7 @@ def fit_surrogate(
     scale = np.where(np.ptp(outcomes, axis=0) > 0, outcomes.std(0), 1.0)
     targets = np.pad((outcomes - centre) / scale, padding).T[:modelled]
     posteriors = _fit_each(key, modelling.space, modelling.inference, padded, targets, mask)
-    return Surrogate(posteriors, *jax.device_put((padded, centre, scale)), modelling)
+    return jax.device_put(Surrogate(posteriors, padded, centre, scale, modelling))  # type: ignore[arg-type]
 
 
 @jax.jit

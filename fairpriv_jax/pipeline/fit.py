@@ -18,11 +18,12 @@ from fairpriv_jax.pipeline.evidence import NoisyEvidence
 from fairpriv_jax.pipeline.plan import ROUNDS, Plan
 from fairpriv_jax.pipeline.recipe import Recipe
 from fairpriv_jax.pipeline.rows import Layout, Numeric
-from fairpriv_jax.privacy import dp_sgd, logistic_loss
+from fairpriv_jax.privacy import dp_sgd
 from fairpriv_jax.scorecard import Basis, Scorecard, look_up
 
 _MICROBATCH_SIZE = 1024
 _MOMENTUM = 0.8
+_ACCURACY_SHARE = 0.15  # of each round's counts
 _MOST_WEIGHT = 3.0  # more would leave most rows too faint for the noise
 _AVERAGED_ROUNDS = 5  # about so many counts stand behind the prices at any time
 
@@ -50,6 +51,16 @@ class Structure:
         part = part.map_rows(transform.transform) if alone else transform.transform(part)
         features = jnp.asarray(rows.features).at[:, np.array(self.numeric, int)].set(part.features)
         return replace(rows, features=features, weights=part.weights)
+
+
+@pytree
+class RowByRow:
+    """Gives a transform new rows one at a time, as it got the training rows."""
+
+    inner: Transform
+
+    def transform(self, rows: Dataset) -> Dataset:
+        return rows.map_rows(self.inner.transform)
 
 
 @pytree
@@ -86,8 +97,9 @@ def fit_classifier(
         if isinstance(fitted, fairness.Weights):
             # Training counts no weight above 1.
             fitted = fairness.Weights(fitted.table / jnp.minimum(fitted.table.max(), _MOST_WEIGHT))
-        else:
-            transforms.append(fitted)
+        elif structure.numeric:
+            in_bulk = stage.reads_rows or type(fitted) is fairness.Remapping
+            transforms.append(fitted if in_bulk else RowByRow(fitted))
         rows = structure.transformed(rows, fitted, alone=not stage.reads_rows)
 
     if recipe.after is None:
@@ -125,7 +137,7 @@ def _train(
     key: PRNGKeyArray, plan: Plan, basis: Basis, structure: Structure, rows: Dataset
 ) -> tuple[Array, Array]:
     start = jnp.zeros_like(basis.centre)
-    return basis.table(_descend(key, plan, basis, structure, rows, _benefits(rows), start, 0, 1))
+    return basis.table(_descend(key, plan, basis, structure, rows, start, 0, 1))
 
 
 @jax.jit
@@ -135,22 +147,34 @@ def _train_blind(
     """Trains in rounds. After each, a noisy count of decisions moves the groups' prices."""
     rule = Thresholds(jnp.zeros(structure.group_count), jnp.ones(structure.group_count, bool))
 
-    def run_round(carry: tuple[Array, Prices], index: Array) -> tuple[tuple, fairness.Measured]:
+    def averaged(measured: fairness.Measured) -> fairness.Measured:
+        return replace(measured, noise=measured.noise / _AVERAGED_ROUNDS**0.5)
+
+    def run_round(carry: tuple[Array, Prices], index: Array) -> tuple[tuple, tuple]:
         coefficients, prices = carry
         training_key, count_key = jax.random.split(jax.random.fold_in(key, index))
-        benefits = _benefits(rows) - prices.charges(limit, rows)
+        priced = prices.applied(limit, rows)
         coefficients = _descend(
-            training_key, plan, basis, structure, rows, benefits, coefficients, index, ROUNDS
+            training_key, plan, basis, structure, priced, coefficients, index, ROUNDS
         )
         exact = _scored(structure, *basis.table(coefficients), rows)
-        measured = limit.measure(NoisyEvidence(count_key, exact, plan.limit), rule)
-        measured = replace(measured, noise=measured.noise / _AVERAGED_ROUNDS**0.5)
-        return (coefficients, prices.updated(limit, measured)), measured
+        evidence = NoisyEvidence(count_key, exact, plan.limit)
+        measured = limit.measure(evidence, rule, share=1 - _ACCURACY_SHARE)
+        (right,), noise = evidence.count(
+            lambda rows: ((rows.features > 0) != rows.labels,), (1,), share=_ACCURACY_SHARE
+        )
+        return (coefficients, prices.updated(limit, averaged(measured))), (
+            coefficients,
+            measured,
+            right,
+            noise,
+        )
 
     start = jnp.zeros_like(basis.centre), Prices.start(limit, structure.group_count)
-    (coefficients, _), history = jax.lax.scan(run_round, start, jnp.arange(ROUNDS))
-    _, supported = limit.aim(jax.tree.map(lambda leaf: leaf[-1], history))
-    return *basis.table(coefficients), replace(rule, supported=supported)
+    _, (models, history, right, noise) = jax.lax.scan(run_round, start, jnp.arange(ROUNDS))
+    chosen, feasible = fairness.best_round(limit, history, right, noise[0])
+    _, supported = limit.aim(averaged(jax.tree.map(lambda leaf: leaf[chosen], history)))
+    return *basis.table(models[chosen]), Thresholds(rule.logits, supported, feasible)
 
 
 def _descend(
@@ -159,7 +183,6 @@ def _descend(
     basis: Basis,
     structure: Structure,
     rows: Dataset,
-    benefits: Float[Array, " rows"],
     coefficients: Array,
     index: Array | int,
     rounds: int,
@@ -176,19 +199,13 @@ def _descend(
         Scorecard(structure.sizes, basis),
         {"coefficients": coefficients},
         rows.features,
-        benefits,
+        rows.labels,
         optimizer=optax.sgd(learning_rate, _MOMENTUM),
         mechanism=replace(plan.training, steps=steps),
         max_grad_norm=plan.max_grad_norm,
         microbatch_size=_MICROBATCH_SIZE,
-        loss=lambda logit, benefit: jnp.abs(benefit) * logistic_loss(logit, benefit > 0),
         weights=rows.weights if jnp.ndim(rows.weights) else None,  # type: ignore[arg-type]
     )["coefficients"]
-
-
-def _benefits(rows: Dataset) -> Float[Array, " rows"]:
-    """What a positive decision on each row gains over a negative one."""
-    return 2.0 * rows.labels - 1
 
 
 def _scored(structure: Structure, table: Array, intercept: Scalar, rows: Dataset) -> Exact:

@@ -44,7 +44,7 @@ class Model:
         for part in *classifier.transforms, classifier.rule:
             require(
                 type(part) in (Remapping, Thresholds),
-                f"A model with a {type(part).__name__} predicts in memory, but cannot be saved. "
+                "A model with a stage of its own kind predicts in memory, but cannot be saved. "
                 "Have the stage return a Remapping, Weights or Thresholds.",
             )
         starts = np.cumsum(classifier.structure.sizes)[:-1]

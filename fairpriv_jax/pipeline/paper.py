@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import field
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -97,7 +98,7 @@ def run_paper_trial(
     )
     return [
         fairness.confusion(
-            network.module.apply({"params": params}, part.features)[:, 0] > 0,  # type: ignore[call-overload]
+            jnp.asarray(network.module.apply({"params": params}, part.features))[:, 0] > 0,
             part.labels,
             part.groups,
             group_count=network.group_count,

@@ -83,8 +83,8 @@ def make_statement(
             "Choosing among runs",
             "not covered",
             caveat
-            or "each further run spends its own ε, and picking a model or settings by their figures "
-            "reveals more",
+            or "each further run spends its own ε, and picking a model or settings by their "
+            "figures reveals more",
         ),
     )
     return Statement(None if recipe.reads_rows else epsilon, delta, terms, stages)

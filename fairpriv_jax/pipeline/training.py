@@ -56,7 +56,7 @@ def train_model(
     )
     require(
         not (recipe.group_blind and classifier.transforms),
-        "A group-blind model cannot have a stage that changes features, as that needs the group.",
+        "A stage before a group-blind model must return Weights; any other might use the group.",
     )
     statement = make_statement(
         epsilon=ready.epsilon,

@@ -8,11 +8,14 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax.errors import FlaxError
 from flax.traverse_util import unflatten_dict
+from jax.extend.core import get_opaque_trace_state
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from fairpriv_jax.core import Scalar
+from fairpriv_jax.errors import require
 from fairpriv_jax.scorecard import Scorecard
 
 Loss = Callable[[Array, Array], Array]
@@ -45,6 +48,10 @@ def clipped_gradient_sum(
     the same sum without forming per-example gradients, as does a `Scorecard`. `key` is for a
     model that draws random numbers, as in dropout.
     """
+    require(
+        all(leaf.dtype.itemsize >= 4 for leaf in jax.tree.leaves(params)),
+        "Parameters must be float32 or float64; coarser rounding would break the clip norm.",
+    )
     if type(model) is Scorecard:
         outputs, pull_back = jax.vjp(lambda p: model.apply({"params": p}, features), params)
         slopes = jax.vmap(jax.grad(loss))(outputs, labels)
@@ -97,6 +104,7 @@ def _layer_sums(
 
 
 def _squared_norms(per_row: Array) -> Float[Array, " rows"]:
+    per_row = per_row.astype(jnp.promote_types(per_row.dtype, jnp.float32))
     return jnp.square(per_row).reshape(len(per_row), -1).sum(1) + _UNDERFLOW
 
 
@@ -122,14 +130,17 @@ def _apply_tapped(
     The model itself is given no parameters, so any other use of one raises.
     """
     inputs: _Layers = {}
+    trace = get_opaque_trace_state()  # it differs inside nn.remat, nn.vmap and nn.scan
 
     def intercept(call: Callable, args: tuple, kwargs: dict, context: Any) -> Any:
         layer = context.module
         if type(layer) is not nn.Dense or context.method_name != "__call__":
             return call(*args, **kwargs)
-        if kwargs or args[0].ndim != 1 or layer.path in inputs:
+        if kwargs or args[0].ndim != 1 or layer.path in inputs or get_opaque_trace_state() != trace:
             raise _NotPlainDenseError
         own = reduce(getitem, layer.path, params)
+        if not isinstance(own["kernel"], jax.Array | np.ndarray):  # such as a partitioned one
+            raise _NotPlainDenseError
         if layer.dtype or layer.dot_general or layer.dot_general_cls or own["kernel"].ndim != 2:
             raise _NotPlainDenseError
         inputs[layer.path] = args[0]

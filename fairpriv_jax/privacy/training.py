@@ -18,8 +18,6 @@ from fairpriv_jax.privacy.mechanism import Mechanism
 
 _LARGEST_MICROBATCH = 1152  # holds a batch of 1,024; anything larger leaves the cache
 
-_compiled = jax.jit(dp_sgd, static_argnames=("model", "optimizer", "microbatch_size", "loss"))
-
 
 @dataclass(frozen=True)
 class Trained:
@@ -54,6 +52,7 @@ def fit(
     """
     x, y = jnp.asarray(features), jnp.asarray(labels)
     require(len(x) == len(y), f"There are {len(x)} rows of features, but {len(y)} labels.")
+    require(jnp.isfinite(x).all(), "The features hold NaN or infinity; fill those cells first.")
     require(
         (noise_multiplier is None) != (target_epsilon is None),
         "Give one of noise_multiplier and target_epsilon.",
@@ -73,26 +72,23 @@ def fit(
         )
     require(0 <= noise_multiplier < math.inf, f"noise_multiplier cannot be {noise_multiplier}.")
     init_key, training_key = jax.random.split(key)
-    if params is None:
-        # A blank example, since a layer may initialise itself from its input.
-        variables = model.init(init_key, jnp.zeros_like(x[0]))
-        require(
-            set(variables) == {"params"},
-            f"The model keeps {', '.join(set(variables) - {'params'})}, which noise would not "
-            "cover. Replace BatchNorm with GroupNorm or LayerNorm.",
-        )
-        params = variables["params"]
+    # A blank example, since a layer may initialise itself from its input.
+    variables = model.init(init_key, jnp.zeros_like(x[0]))
+    require(
+        set(variables) == {"params"},
+        f"The model keeps {', '.join(set(variables) - {'params'})}, which noise would not cover. "
+        "Replace BatchNorm with GroupNorm or LayerNorm.",
+    )
     mechanism = with_noise(noise_multiplier=noise_multiplier)
-    trained = _compiled(
-        training_key,
-        model,
-        params,
-        x,
-        y,
+    train = partial(
+        dp_sgd,
+        model=model,
         optimizer=optimizer,
         mechanism=mechanism,
         max_grad_norm=max_grad_norm,
         microbatch_size=min(microbatch_size_for(min(batch_size, len(x))), _LARGEST_MICROBATCH),
         loss=loss,
     )
+    start = variables["params"] if params is None else params
+    trained = jax.jit(train)(training_key, params=start, features=x, labels=y)
     return Trained(trained, mechanism)

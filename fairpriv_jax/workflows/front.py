@@ -88,8 +88,8 @@ class Front(Result):
             "front when no other is as good in accuracy, gap and ε, and better in one. Validation "
             "rows decide that; test rows are only reported. "
             f"The gap is {GAP_MEANINGS[options['metric']]}.",
-            f"Hypervolume is what the front dominates, from accuracy {accuracy:.1%}, gap {gap:g} and "
-            f"ε {epsilon:g}. Always predicting the majority class scores {self.journal.baselines[0]:.1%}.",
+            f"Hypervolume is what the front dominates, from accuracy {accuracy:.1%}, gap {gap:g} "
+            f"and ε {epsilon:g}. The majority class scores {self.journal.baselines[0]:.1%}.",
             _PAPER_CAVEAT + " The ε shown is the true one for DP-SGD, a little above the paper's."
             if options["preset"] == "paper"
             else "A trial's ε covers all of its stages.",

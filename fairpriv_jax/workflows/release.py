@@ -53,17 +53,15 @@ class Training(Result):
         if not figures["beats_majority"]:
             lines.append("It is NOT USEFUL: it does not clearly beat the majority class.")
         if not figures["limit_feasible"]:
-            lines.append(
-                "Its last stage found no way to meet the limit, and took the smallest gap."
-            )
+            lines.append("Training found no way to meet the limit, and took the smallest gap.")
         if weak := figures["unsupported_groups"]:
             lines.append(
                 f"There are too few rows in {', '.join(weak)} to hold that gap limit at this ε."
             )
         if unused := figures["unused_columns"]:
             lines.append(
-                f"It ignores {listed(unused)}, whose values are too scattered to find privately. "
-                "Give their bounds or categories in a schema."
+                f"It ignores {listed(unused)}, whose values are too few or scattered to find "
+                "privately. Give their bounds or categories in a schema."
             )
         if figures["chosen_from"]:
             lines.append(figures["chosen_from"])
@@ -122,7 +120,9 @@ class Training(Result):
         lower, upper = figures["test_gap_interval"]
         outcome = f"{'meets' if figures['gap_limit_met'] else 'MISSES'} the limit of {limit:g}"
         if not figures["gap_limit_met"] and lower <= limit:
-            outcome += ", though by no more than sampling error"
+            outcome += ", though its interval reaches the limit"
+        if figures["gap_limit_met"] and not figures["beats_majority"]:
+            outcome += ", as a constant classifier also would"
         if unmeasured := figures["unmeasured_groups"]:
             outcome += f". That leaves out {listed(unmeasured)}, for want of test rows"
         return f"Its test {name}, {gap:.3f} ({lower:.3f} to {upper:.3f}), {outcome}."

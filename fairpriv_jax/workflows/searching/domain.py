@@ -86,7 +86,7 @@ class Domain:
         }
 
     def inputs(self, settings: Mapping[str, Any]) -> list[float]:
-        """The inverse of `settings`. A value outside the domain becomes an end, or the first option."""
+        """The inverse of `settings`. A value outside becomes an end, or the first option."""
         return [
             min(max(settings[name], r.low), r.high)
             if isinstance(r, Dimension)

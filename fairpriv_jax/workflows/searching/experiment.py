@@ -47,7 +47,7 @@ def run_lanes(
     *shared: PyTree,
     width: int,
 ) -> list[PyTree]:
-    """Each lane's result. An accelerator takes `width` lanes under one `vmap`, whatever their number."""
+    """Each lane's result. On an accelerator they are padded to `width`, and run as one `vmap`."""
     size = 1 if on_cpu() else width
     padded = lanes + lanes[:1] * (size - len(lanes))
     results = sweep(function, key, stack(padded), *shared, chunk_size=size)
