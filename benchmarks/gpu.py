@@ -46,9 +46,9 @@ def _gp_means() -> Any:
     search = proposal.searched(50)
     with jax.enable_x64():
         surrogate = fit_surrogate(
-            search.space, search.inputs, search.outcomes, known=None, capacity=64
+            jax.random.key(0), search.modelling, search.inputs, search.outcomes, capacity=64
         )
-        return np.asarray(surrogate.predict(np.random.default_rng(1).random((100, 6)))[0])
+        return np.asarray(surrogate.predict(np.random.default_rng(1).random((100, 6)))[0].mean(0))
 
 
 def _model_figures() -> Any:

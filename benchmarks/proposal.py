@@ -1,12 +1,12 @@
-"""One refit and proposal, with 6 inputs and 3 objectives, against BoTorch's qLogEHVI."""
+"""One refit and proposal, with 6 inputs and 3 objectives, against BoTorch and Optuna."""
 
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import jax
 import numpy as np
 
+from benchmarks.optimisers import botorch_proposal, optuna_study
 from benchmarks.timing import Row, cold_and_warm
 from fairpriv_jax import pareto
 
@@ -27,37 +27,38 @@ def searched(observations: int) -> pareto.Search:
     return pareto.tell(search, inputs, dtlz2(inputs))
 
 
-def botorch_proposal(search: pareto.Search) -> None:
-    import torch
-    from botorch import fit_gpytorch_mll
-    from botorch.acquisition.multi_objective.logei import qLogExpectedHypervolumeImprovement
-    from botorch.models import SingleTaskGP
-    from botorch.optim import optimize_acqf
-    from botorch.utils.multi_objective.box_decompositions import FastNondominatedPartitioning
-    from gpytorch.mlls import ExactMarginalLogLikelihood
+def optuna_proposal(search: pareto.Search) -> Callable[[], None]:
+    """Its sampler keeps the last fit as a starting point, as in a running study."""
+    import optuna
 
-    x, y, reference = map(torch.tensor, (search.inputs, -search.outcomes, -search.reference))
-    model = SingleTaskGP(x, y)
-    fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
-    boxes = FastNondominatedPartitioning(reference, y)
-    acquisition = qLogExpectedHypervolumeImprovement(model, reference, boxes)
-    bounds = torch.tensor([[0.0] * 6, [1.0] * 6], dtype=torch.float64)
-    optimize_acqf(
-        acquisition, bounds, q=1, num_restarts=8, raw_samples=512, options={"maxiter": 30}
-    )
+    study, space = optuna_study(6, 3, seed=0)
+    for inputs, outcomes in zip(search.inputs.tolist(), search.outcomes.tolist(), strict=True):
+        params = dict(zip(space, inputs, strict=True))
+        study.add_trial(optuna.create_trial(params=params, distributions=space, values=outcomes))
+    return lambda: study.tell(study.ask(space), state=optuna.trial.TrialState.FAIL) and None
 
 
 def measure() -> Iterator[Row]:
     """Search: milliseconds for one refit and proposal"""
+    import torch
+
     for observations in 50, 200:
         search = searched(observations)
-        cold, warm = cold_and_warm(partial(pareto.ask, jax.random.key(1), search))
-        with warnings.catch_warnings(action="ignore"):
-            _, peer = cold_and_warm(partial(botorch_proposal, search))
+        cold, warm = cold_and_warm(lambda s=search: pareto.ask(jax.random.key(1), s)[1], repeats=9)
+        botorch = partial(botorch_proposal, search.inputs, search.outcomes, search.reference)
+        works = {
+            "qLogNEHVI": partial(botorch, noisy=True),
+            "qLogEHVI": partial(botorch, noisy=False),
+            "GPSampler": optuna_proposal(search),
+        }
+        peers = dict.fromkeys(works, np.inf)
+        for threads in 1, 2:
+            torch.set_num_threads(threads)
+            peers = {name: min(peers[name], cold_and_warm(work)[1]) for name, work in works.items()}
         yield {
             "observations": observations,
             "compile s": cold - warm,
             "ours": warm * 1e3,
-            "BoTorch": peer * 1e3,
-            "ratio": peer / warm,
+            **{name: time * 1e3 for name, time in peers.items()},
+            "ratio": min(peers.values()) / warm,
         }

@@ -65,14 +65,19 @@ def test_the_front_is_chosen_on_validation_rows_and_holds_a_good_model(study):
     assert len(
         trials.query("on_front and test_accuracy >= 0.82 and test_gap <= 0.05 and epsilon <= 1")
     )
-    for trial in trials[::16].itertuples():
-        training = Mechanism(trial.noise_multiplier, trial.sample_rate, trial.steps)
-        counts = (
-            Mechanism(trial.feature_noise_multiplier, steps=12),
-            Mechanism(trial.limit_noise_multiplier),
-        )
-        spent = account([training, *counts], delta=1e-5)
-        assert trial.epsilon == pytest.approx(spent)
+    for trial in json.loads((study[0] / "search.json").read_text())["trials"][::16]:
+        spent = account([Mechanism(*numbers) for numbers in trial["mechanisms"]], delta=1e-5)
+        assert trial["row"]["epsilon"] == pytest.approx(spent)
+
+
+def test_choose_names_the_best_trial_or_the_nearest(study, fairpriv):
+    trials = pd.read_csv(study[0] / "trials.csv").query("epsilon <= 0.5 and gap <= 0.03")
+    best = trials.trial[trials.accuracy == trials.accuracy.max()]
+    answer = fairpriv(f"choose {study[0]} --epsilon 0.5 --max-gap 0.03")[1]
+    assert int(re.search(r"is trial (\d+):", answer)[1]) in set(best)
+    answer = fairpriv(f"choose {study[0]} --epsilon 0.001")[1]
+    assert answer.startswith("NONE")
+    assert answer.count("Near it is trial") == 3
 
 
 def test_the_saved_model_scores_raw_rows(study, fairpriv):
@@ -102,6 +107,11 @@ def test_the_saved_model_scores_raw_rows(study, fairpriv):
         ("train adult --group-blind --repair 1", "need the group"),
         ("train adult --metric luck", "--metric"),
         ("train adult --seed -1", "--seed"),
+        ("train adult --trial 3", "--from-search"),
+        ("train adult --from-search nowhere", "no search"),
+        ("choose nowhere", "no search"),
+        ("search adult --config nowhere.toml", "no file"),
+        ("search adult --trials 2000", "trials must be"),
         ("search adult --strategy luck", "--strategy"),
         ("diagnose adult --features agee", "Did you mean 'age'"),
         ("diagnose adult --noise-variances 1,x", "--noise-variances"),

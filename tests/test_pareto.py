@@ -2,12 +2,15 @@ import jax
 import moocore
 import numpy as np
 import pytest
+import scipy.optimize
+from jax.flatten_util import ravel_pytree
+from numpyro.infer.util import potential_energy
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 from fairpriv_jax import InputError, pareto
-from fairpriv_jax.pareto import Dimension, gp, propose, surrogate
-from fairpriv_jax.pareto.ehvi import Boxes, log_ehvi
+from fairpriv_jax.pareto import Dimension, gp, inference, propose, surrogate
+from fairpriv_jax.pareto.ehvi import log_ehvi, padded_boxes
 
 KEY = jax.random.key(0)
 
@@ -17,13 +20,14 @@ def two_bowls(x):
 
 
 def boxes_of(outcomes, reference):
-    lower, upper = pareto.improvement_boxes(outcomes, reference)
-    return Boxes(lower, upper, np.ones(len(lower), bool))
+    return jax.tree.map(lambda leaf: leaf[0], padded_boxes([outcomes], reference, capacity=16))
 
 
 def test_hypervolume_by_hand():
     assert pareto.hypervolume([(1, 2, 2), (2, 1, 2)], (3, 3, 3)) == 3
     assert pareto.hypervolume([(1, 2, 2), (2, 1, 2), (2, 2, 1), (2, 2, 1)], (3, 3, 3)) == 4
+    flipped = -np.array([(2, 1, 1), (1, 2, 1), (1, 1, 2)])
+    assert pareto.hypervolume(flipped, (0, 0, 0)) == 4
     assert pareto.hypervolume([(4, 0, 0), (np.nan, 0, 0)], (3, 3, 3)) == 0
 
 
@@ -71,15 +75,94 @@ def test_the_gp_learns_relevance_and_noise_and_matches_scikit_learn():
     y = np.sin(6 * x[:, 0]) + generator.normal(0, 0.2, 128)
     with jax.enable_x64():
         observations = gp.Observations(x, y, np.arange(128) < 100)
-        fitted = jax.device_get(jax.jit(gp.fit)(observations))
+        fitted = jax.device_get(jax.jit(inference.fit_map)(observations))
         ours = jax.device_get(gp.condition(fitted, observations).predict(new))
     assert fitted["length_scales"][1] > 5 * fitted["length_scales"][0]
     assert fitted["noise"] ** 0.5 == pytest.approx(0.2, rel=0.25)
-    kernel = float(fitted["variance"]) * Matern(fitted["length_scales"], nu=2.5)
+    kernel = float(fitted["variance"]) * Matern(fitted["length_scales"], nu=2.5) + 1.0
     oracle = GaussianProcessRegressor(kernel, alpha=float(fitted["noise"]), optimizer=None)
     np.testing.assert_allclose(
         ours, oracle.fit(x[:100], y[:100]).predict(new, return_std=True), atol=1e-5
     )
+
+
+def noisy_sine():
+    generator = np.random.default_rng(1)
+    x = generator.random((48, 2))
+    return gp.Observations(
+        x, np.sin(6 * x[:, 0]) + generator.normal(0, 0.3, 48), np.arange(48) < 40
+    )
+
+
+def test_the_map_fit_is_the_mode_of_the_numpyro_model_and_nuts_spreads_around_it():
+    with jax.enable_x64():
+        seen = noisy_sine()
+        fitted = jax.jit(inference.fit_map)(seen)
+        logs, unravel = ravel_pytree(jax.tree.map(np.log, fitted))
+        energy = jax.jit(
+            jax.value_and_grad(lambda v: potential_energy(inference.model, (seen,), {}, unravel(v)))
+        )
+        assert energy(logs)[0] < scipy.optimize.minimize(energy, 0 * logs, jac=True).fun + 0.1
+        draws = np.log(jax.jit(inference.sample_nuts)(KEY, seen)["noise"])
+    assert 0.08 < draws.std() < 0.6
+    assert draws.mean() == pytest.approx(np.log(fitted["noise"]), abs=0.4)
+
+
+def test_scenarios_average_to_the_posterior_and_believing_equals_refitting():
+    new = np.random.default_rng(2).random((6, 2))
+    with jax.enable_x64():
+        seen, fitted = (
+            noisy_sine(),
+            {"length_scales": np.array([0.3, 1.0]), "noise": 0.1, "variance": 1.0},
+        )
+        posterior = gp.condition(fitted, jax.device_put(seen))
+        mean, deviation = posterior.predict(new)
+        means, within = gp.scenarios(KEY, posterior, 4000).predict(new)
+        np.testing.assert_allclose(means.mean(0), mean, atol=1e-6)
+        np.testing.assert_allclose(np.sqrt(means.var(0) + within**2), deviation, rtol=0.05)
+        grown = posterior.believing(new[0])
+        np.testing.assert_allclose(
+            grown.predict(new), gp.condition(fitted, grown.observations).predict(new), atol=1e-7
+        )
+
+
+def test_ehvi_matches_botorch():
+    torch, analytic = map(
+        pytest.importorskip, ["torch", "botorch.acquisition.multi_objective.analytic"]
+    )
+    from botorch.utils.multi_objective.box_decompositions import FastNondominatedPartitioning
+    from botorch.utils.testing import MockModel, MockPosterior
+
+    generator = np.random.default_rng(3)
+    for m in 2, 3, 4:
+        front, (mean, deviation) = (
+            generator.random((9, m)),
+            generator.uniform(0.1, 0.5, (2, 1, 1, m)),
+        )
+        model = MockModel(MockPosterior(torch.tensor(-mean), torch.tensor(deviation**2)))
+        cells = FastNondominatedPartitioning(-torch.ones(m).double(), torch.tensor(-front))
+        theirs = analytic.ExpectedHypervolumeImprovement(model, [-1.0] * m, cells)(
+            torch.zeros(1, 1, 1).double()
+        )
+        with jax.enable_x64():
+            ours = log_ehvi(mean.ravel(), deviation.ravel(), boxes_of(front, np.ones(m)))
+        assert np.exp(ours) == pytest.approx(theirs.item(), rel=1e-6)
+
+
+def test_the_best_option_of_a_choice_is_found_under_nuts_and_a_warp():
+    penalty = np.array([0.3, 0.6, 0.0, 0.5])
+    found = pareto.minimize(
+        KEY,
+        lambda x: np.exp(two_bowls(x[:, :1]) + penalty[x[:, 1:].astype(int)]),
+        [(0, 1), Dimension.choice(4)],
+        reference=(2, 2),
+        evaluations=20,
+        batch_size=4,
+        inference="nuts",
+        warp=pareto.Warp(jax.numpy.log, jax.numpy.exp),
+    )
+    assert set(found.inputs[:, 1]) == {0, 1, 2, 3}
+    assert (found.inputs[12:, 1] == 2).mean() > 0.8
 
 
 def test_ehvi_beats_random_and_a_growing_history_does_not_recompile():

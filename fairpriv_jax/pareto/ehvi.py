@@ -27,19 +27,27 @@ class Boxes:
     lower: Int[Array, "m boxes"]
     upper: Int[Array, "m boxes"]
 
-    @classmethod
-    def of(cls, outcomes: ArrayLike, reference: ArrayLike, *, capacity: int = 1) -> "Boxes":
-        """Sizes are padded to fit a front of `capacity` points, or the next power of two."""
-        corners = np.stack(improvement_boxes(outcomes, reference)).transpose(2, 0, 1)
-        levels, indices = zip(*(np.unique(c, return_inverse=True) for c in corners), strict=True)
-        m, _, count = corners.shape
-        size = max(capacity, 2 ** (max(map(len, levels)) - 1).bit_length())
-        slots = (1, 2, 8)[m - 2] * size
-        slots *= 2 ** ((count - 1) // slots).bit_length()
-        padded = np.zeros((2, m, slots), np.int32)
-        padded[:, :, :count] = np.reshape(indices, corners.shape).swapaxes(0, 1)
-        finite = [np.pad(own[1:], (1, size - len(own)), "edge") for own in levels]
-        return cls(np.stack(finite), *padded)  # type: ignore[arg-type]
+
+def padded_boxes(scenarios: ArrayLike, reference: ArrayLike, *, capacity: int = 1) -> Boxes:
+    """The stacked boxes of several sets of outcomes.
+
+    Sizes are padded to suit a front of `capacity` points, or else to a power of two.
+    """
+    corners = [np.stack(improvement_boxes(s, reference)) for s in np.asarray(scenarios)]
+    m = corners[0].shape[2]
+    distinct = [[np.unique(c[..., j], return_inverse=True) for j in range(m)] for c in corners]
+    size = max(capacity, 2 ** (max(len(own) for d in distinct for own, _ in d) - 1).bit_length())
+    slots = (1, 2, 8)[m - 2] * size
+    slots *= 2 ** ((max(c.shape[1] for c in corners) - 1) // slots).bit_length()
+    levels, indices = (
+        np.zeros((len(corners), m, size)),
+        np.zeros((2, len(corners), m, slots), np.int32),
+    )
+    for s, j in np.ndindex(len(corners), m):
+        own, places = distinct[s][j]
+        levels[s, j] = own[np.arange(size).clip(1, len(own) - 1)]
+        indices[:, s, j, : places.shape[1]] = places
+    return Boxes(levels, *indices)  # type: ignore[arg-type]
 
 
 def log_ehvi(mean: Float[Array, "*n m"], deviation: Float[Array, "*n m"], boxes: Boxes) -> Array:

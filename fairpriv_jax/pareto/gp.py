@@ -4,10 +4,12 @@ Observations have a fixed capacity and a mask, so a growing history does not rec
 functions under `jax.enable_x64`.
 """
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from fairpriv_jax.core import pytree
 
@@ -15,13 +17,14 @@ Hyperparameters = dict[str, Array]
 """`length_scales`, one for each input, and the `variance` and `noise` of the targets."""
 
 _JITTER = 1e-8
+_KEPT_NOISE = 1e-4  # in a scenario, so that close observations stay well conditioned
 _OFFSET = 1.0  # the variance of an unknown constant mean
 
 
 @pytree
 class Observations:
     inputs: Float[Array, "capacity d"]
-    targets: Float[Array, " capacity"]
+    targets: Float[Array, "*scenarios capacity"]
     mask: Bool[Array, " capacity"]
 
 
@@ -30,23 +33,28 @@ class Posterior:
     hyperparameters: Hyperparameters
     observations: Observations
     inverse_factor: Float[Array, "capacity capacity"]  # of the covariance's Cholesky factor
-    whitened_targets: Float[Array, " capacity"]
+    whitened_targets: Float[Array, "*scenarios capacity"]
 
-    def predict(self, x: Float[Array, "n d"]) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
+    def predict(
+        self, x: Float[Array, "n d"]
+    ) -> tuple[Float[Array, "*scenarios n"], Float[Array, " n"]]:
         """Mean and deviation of the noise-free function."""
         whitened = self._whitened(x)
         variance = self.hyperparameters["variance"] + _OFFSET - jnp.sum(whitened**2, axis=1)
-        return whitened @ self.whitened_targets, jnp.sqrt(jnp.maximum(variance, 1e-12))
+        return self.whitened_targets @ whitened.T, jnp.sqrt(jnp.maximum(variance, 1e-12))
 
     def believing(self, x: Float[Array, " d"]) -> "Posterior":
         """Adds an observation of the mean at `x`, by one more row of the factor."""
         seen, (whitened,) = self.observations, self._whitened(x[None])
-        (mean,), (deviation,) = self.predict(x[None])
+        mean, (deviation,) = self.predict(x[None])
         place = seen.mask.sum()
         row = (-whitened @ self.inverse_factor).at[place].set(1.0)
         row /= jnp.sqrt(deviation**2 + self.hyperparameters["noise"] + _JITTER)
-        entry = Observations(x, mean, jnp.array(True))
-        grown = jax.tree.map(lambda old, new: old.at[place].set(new), seen, entry)
+        grown = Observations(
+            seen.inputs.at[place].set(x),
+            seen.targets.at[..., place].set(mean[..., 0]),
+            seen.mask.at[place].set(True),
+        )
         factor = self.inverse_factor.at[place].set(row)
         return Posterior(self.hyperparameters, grown, factor, self.whitened_targets)
 
@@ -69,7 +77,27 @@ def condition(hyperparameters: Hyperparameters, observations: Observations) -> P
     factor = jnp.linalg.cholesky(covariance + jnp.diag(diagonal), symmetrize_input=False)
     inverse = solve_triangular(factor, jnp.eye(len(factor)), lower=True)
     return Posterior(
-        hyperparameters, observations, inverse, inverse @ (observations.targets * mask)
+        hyperparameters, observations, inverse, (observations.targets * mask) @ inverse.T
+    )
+
+
+def scenarios(key: PRNGKeyArray, posterior: Posterior, count: int) -> Posterior:
+    """Draws the noise-free function at the observations, and conditions on each draw."""
+    fitted, seen = posterior.hyperparameters, posterior.observations
+    left = jnp.minimum(fitted["noise"], _KEPT_NOISE)
+    exact = condition(fitted | {"noise": left}, seen)
+    normals = jax.random.normal(key, (2, (count + 1) // 2, len(seen.mask))) * seen.mask
+    smooth, rough = jnp.hstack([normals, -normals])[:, :count]
+    # Matheron's rule: correct a draw from the prior by the residuals that it would have left.
+    prior = solve_triangular(exact.inverse_factor, smooth.T, lower=True).T
+    noise, inverse = fitted["noise"] - left, posterior.inverse_factor
+    errors = noise**0.5 * rough
+    weights = (seen.targets - prior - errors) * seen.mask @ inverse.T @ inverse
+    targets = (seen.targets - errors - noise * weights) * seen.mask
+    return replace(
+        exact,
+        observations=replace(seen, targets=targets),
+        whitened_targets=targets @ exact.inverse_factor.T,
     )
 
 

@@ -16,16 +16,15 @@ _MOST_STEPS = 24
 _LONGEST_STEP = 2.0  # in any logarithm
 _TOLERANCE = 0.03  # in log density
 _WARM_UP, _DRAWS, _THINNING = 96, 8, 8
-T = dict(l=0.6, ls=1.0, v=0.0, vs=1.0, n=-4.0, ns=3.0)
 
 
 def priors(d: int) -> gp.Hyperparameters:
     # Distances in the cube grow as √d, and so should the length scales.
-    lengths = dist.LogNormal(jnp.full(d, jnp.log(T["l"] * d**0.5)), T["ls"]).to_event(1)
+    lengths = dist.LogNormal(jnp.full(d, jnp.log(0.6 * d**0.5)), 1.0).to_event(1)
     return {
         "length_scales": numpyro.sample("length_scales", lengths),
-        "noise": numpyro.sample("noise", dist.LogNormal(T["n"], T["ns"])),
-        "variance": numpyro.sample("variance", dist.LogNormal(T["v"], T["vs"])),
+        "noise": numpyro.sample("noise", dist.LogNormal(-4.0, 3.0)),
+        "variance": numpyro.sample("variance", dist.LogNormal(0.0, 1.0)),
     }
 
 
@@ -35,10 +34,7 @@ def model(observations: gp.Observations) -> None:
 
 
 def fit_map(observations: gp.Observations) -> gp.Hyperparameters:
-    """The mode over the hyperparameters' logarithms, by damped Newton steps.
-
-    It takes a third of the factorisations that L-BFGS does.
-    """
+    """The mode over the hyperparameters' logarithms, by damped Newton steps."""
     d = observations.inputs.shape[1]
     start, unravel = ravel_pytree(
         {"length_scales": jnp.zeros(d), "noise": jnp.zeros(()) - 4, "variance": jnp.zeros(())}

@@ -6,12 +6,13 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from fairpriv_jax.pareto.ehvi import Boxes, log_ehvi
+from fairpriv_jax.pareto.ehvi import Boxes, log_ehvi, padded_boxes
 from fairpriv_jax.pareto.front import is_non_dominated
 from fairpriv_jax.pareto.space import from_unit, to_unit
 from fairpriv_jax.pareto.surrogate import Surrogate
 
 _CANDIDATES = 256  # drawn across the space, and as many again around the front
+_SCREENING_SCENARIOS = 2
 _CLIMBERS = 8
 _CLIMB_STEPS = 30
 
@@ -21,24 +22,24 @@ def rank_candidates(
 ) -> np.ndarray:
     """Inputs in their own units, the most promising first."""
     units, believed = surrogate.believed()
-    boxes = Boxes.of(believed, reference, capacity=len(surrogate.units) // 2)
-    front = units[is_non_dominated(believed)]
+    boxes = padded_boxes(believed, reference, capacity=len(surrogate.units) // 2)
+    front = units[is_non_dominated(believed.mean(0))]
     reach = generator.choice([0.03, 0.1, 0.3], (_CANDIDATES, 1))
     near = generator.normal(generator.choice(front, _CANDIDATES), reach).clip(0, 1)
     drawn = np.vstack([generator.random(near.shape), near])
     snapped = to_unit(surrogate.modelling.space, from_unit(surrogate.modelling.space, drawn))
-    candidates, scores = jax.device_get(_score_and_climb(surrogate, boxes, snapped))
-    return from_unit(surrogate.modelling.space, candidates[np.argsort(-scores)])
+    return from_unit(
+        surrogate.modelling.space, np.asarray(_score_and_climb(surrogate, boxes, snapped))
+    )
 
 
 @jax.jit
-def _score_and_climb(
-    surrogate: Surrogate, boxes: Boxes, candidates: Float[Array, "n d"]
-) -> tuple[Array, Array]:
-    """Scores the candidates, and adds the best few after gradient ascent on their real inputs."""
+def _score_and_climb(surrogate: Surrogate, boxes: Boxes, candidates: Float[Array, "n d"]) -> Array:
+    """The best few candidates after gradient ascent on their real inputs, then all, each ranked."""
 
-    def score(units: Array) -> Array:
-        return log_ehvi(*surrogate.predict(units), boxes)
+    def score(units: Array, scenarios: slice = slice(None)) -> Array:
+        beliefs = jax.tree.map(lambda leaf: leaf[scenarios], (*surrogate.predict(units), boxes))
+        return jax.nn.logsumexp(jax.vmap(log_ehvi)(*beliefs), axis=0)
 
     movable = np.array([not dim.integer for dim in surrogate.modelling.space])
     optimizer = optax.adam(optax.cosine_decay_schedule(0.08, _CLIMB_STEPS), b1=0.6, b2=0.9)
@@ -49,8 +50,9 @@ def _score_and_climb(
         updates, state = optimizer.update(pull_back(-jnp.ones_like(scores))[0] * movable, state)
         return (jnp.clip(units + updates, 0, 1), state), (units, scores)
 
-    scores = score(candidates)
+    scores = score(candidates, slice(_SCREENING_SCENARIOS))
     starts = candidates[jax.lax.top_k(scores, _CLIMBERS)[1]]
     _, (paths, heights) = jax.lax.scan(climb, (starts, optimizer.init(starts)), length=_CLIMB_STEPS)
     peaks = heights.argmax(0), jnp.arange(_CLIMBERS)
-    return jnp.vstack([paths[peaks], candidates]), jnp.hstack([heights[peaks], scores])
+    order = jnp.argsort(-heights[peaks]), jnp.argsort(-scores)
+    return jnp.vstack([paths[peaks][order[0]], candidates[order[1]]])

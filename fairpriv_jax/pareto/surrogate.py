@@ -1,4 +1,8 @@
-"""What the search believes about the objectives: a GP for each one that is not known exactly."""
+"""What the search believes about the objectives: a GP for each one that is not known exactly.
+
+Noisy outcomes do not say where the front is. So the surrogate holds several scenarios, each a draw
+of the noise-free outcomes at the trials, and EHVI is averaged over them (Daulton and others, 2021).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -20,6 +24,7 @@ Known = Callable[[Any], Any]
 Inference = Literal["map", "nuts"]
 
 _KNOWN_DEVIATION = 1e-3  # as a share of the objective's spread; rounds off EHVI's corners
+_SCENARIOS = 8
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 
 
@@ -52,16 +57,16 @@ class Surrogate:
 
     def predict(
         self, units: Float[Array, "n d"]
-    ) -> tuple[Float[Array, "n m"], Float[Array, "n m"]]:
+    ) -> tuple[Float[Array, "scenarios n m"], Float[Array, "scenarios n m"]]:
         """Means and deviations of all objectives, in their own units."""
         space, known, warp = self.modelling.space, self.modelling.known, self.modelling.warp
-        each = jax.vmap(jax.vmap(lambda p: p.predict(embed(space, units))), out_axes=2)
+        each = jax.vmap(jax.vmap(lambda p: p.predict(embed(space, units))), out_axes=-1)
         means, deviations = each(self.posteriors)
-        modelled = means.shape[2]
-        mean = self.centre[:modelled] + self.scale[:modelled] * means.mean(0)
-        deviation = self.scale[:modelled] * jnp.sqrt((deviations**2).mean(0) + means.var(0))
+        modelled = means.shape[-1]
+        mean = self.centre[:modelled] + self.scale[:modelled] * jnp.vstack(means)
+        deviation = self.scale[:modelled] * jnp.repeat(deviations, means.shape[1], axis=0)
         if warp is not None:  # EHVI's closed form needs a Gaussian, so match its moments
-            values = warp.inverse(mean + deviation * _NODES[:, None, None])
+            values = warp.inverse(mean + deviation * _NODES[:, None, None, None])
             mean = jnp.average(values, axis=0, weights=_WEIGHTS)
             deviation = jnp.sqrt(
                 jnp.average((values - mean) ** 2, axis=0, weights=_WEIGHTS) + 1e-18
@@ -70,8 +75,9 @@ class Surrogate:
             exact = known(
                 jnp.stack([dim.stretch(u) for dim, u in zip(space, units.T, strict=True)], 1)
             )
+            exact = jnp.broadcast_to(exact, (len(mean), *exact.shape))
             blur = jnp.broadcast_to(_KNOWN_DEVIATION * self.scale[modelled:], exact.shape)
-            mean, deviation = jnp.hstack([mean, exact]), jnp.hstack([deviation, blur])
+            mean, deviation = jnp.dstack([mean, exact]), jnp.dstack([deviation, blur])
         return mean, deviation
 
     @jax.jit
@@ -85,9 +91,9 @@ class Surrogate:
         return replace(self, posteriors=posteriors, units=self.units.at[place].set(unit))
 
     def believed(self) -> tuple[np.ndarray, np.ndarray]:
-        """The trials, and the means there. Those stand in for outcomes, so luck holds no front."""
+        """The trials, and their noise-free outcomes in each scenario."""
         seen = np.asarray(self.posteriors.observations.mask)[0, 0]
-        return np.asarray(self.units)[seen], np.asarray(_means(self))[seen]
+        return np.asarray(self.units)[seen], np.asarray(_means(self))[:, seen]
 
 
 def fit_surrogate(
@@ -114,7 +120,7 @@ def fit_surrogate(
 
 
 @jax.jit
-def _means(surrogate: Surrogate) -> Float[Array, "capacity m"]:
+def _means(surrogate: Surrogate) -> Float[Array, "scenarios capacity m"]:
     return surrogate.predict(surrogate.units)[0]
 
 
@@ -122,12 +128,18 @@ def _means(surrogate: Surrogate) -> Float[Array, "capacity m"]:
 def _fit_each(
     key: PRNGKeyArray, space: Space, method: Inference, units: Array, targets: Array, mask: Array
 ) -> gp.Posterior:
-    def fit_one(column: Array) -> gp.Posterior:
+    def fit_one(task: tuple[PRNGKeyArray, Array]) -> gp.Posterior:
+        (chain_key, scenario_key), column = jax.random.split(task[0]), task[1]
         observations = gp.Observations(embed(space, units), column, mask)
         if method == "nuts":
-            draws = inference.sample_nuts(key, observations)
+            draws = inference.sample_nuts(chain_key, observations)
         else:
             draws = jax.tree.map(lambda leaf: leaf[None], inference.fit_map(observations))
-        return jax.lax.map(lambda draw: gp.condition(draw, observations), draws)
+        keys = jax.random.split(scenario_key, len(draws["noise"]))
+        count = max(_SCENARIOS // len(keys), 1)
+        return jax.lax.map(
+            lambda own: gp.scenarios(own[0], gp.condition(own[1], observations), count),
+            (keys, draws),
+        )
 
-    return jax.lax.map(fit_one, targets)
+    return jax.lax.map(fit_one, (jax.random.split(key, len(targets)), targets))
