@@ -14,7 +14,7 @@ from fairpriv_jax.pareto import gp
 
 _MOST_STEPS = 24
 _LONGEST_STEP = 2.0  # in any logarithm
-_TOLERANCE = 0.03  # in log density
+_TOLERANCE = 0.05  # in log density
 _WARM_UP, _DRAWS, _THINNING = 96, 8, 8
 
 
@@ -50,6 +50,8 @@ def fit_map(observations: gp.Observations) -> gp.Hyperparameters:
         energy, slope = jax.value_and_grad(prior_energy)(logs)
         energy -= posterior.log_likelihood()
         gradient, information = gp.likelihood_slopes(posterior)
+        # The information misses the curvature of a parameter that the targets barely fix.
+        information += jnp.diag(jnp.minimum(jnp.abs(gradient), 10) / 2 + 0.3)
         onward = jnp.linalg.solve(information + jax.hessian(prior_energy)(logs), gradient - slope)
         taken = logs, onward, energy, jnp.minimum(1.5 * reach, _LONGEST_STEP)
         shortened = best, move, lowest, jnp.abs(logs - best).max() / 3
