@@ -6,7 +6,7 @@ import os
 import sys
 
 NAMES = ["commands", "dpsgd", "accounting", "stages", "proposal", "chernoff"]
-LONG = ["training", "gdp", "accuracy", "gpu"]
+LONG = ["training", "gdp", "hypervolume", "searches", "accuracy", "gpu"]
 
 
 def main() -> int:

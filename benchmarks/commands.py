@@ -14,6 +14,7 @@ COMMANDS = [
     "study adult",
     "diagnose adult",
     "search adult",
+    "search adult --preset paper",
     "train adult",
     "predict fairpriv-train adult --out predictions.csv",
 ]

@@ -64,11 +64,12 @@ class CoveredTrials:
             else (epsilon,),
             "max_gap": Dimension(0.0, reference_gap),
             "batch_size": Dimension(
-                max(usual.batch_size // 4, 1), 8 * usual.batch_size, log=True, integer=True
+                max(usual.batch_size // 2, 1), 8 * usual.batch_size, log=True, integer=True
             ),
-            "epochs": Dimension(usual.epochs / 4, 2 * usual.epochs, log=True),
-            "pace": Dimension(0.2, 5.0, log=True),
-            "max_grad_norm": Dimension(0.1, 1.0, log=True),
+            "epochs": Dimension(usual.epochs / 2, 1.5 * usual.epochs, log=True),
+            "pace": Dimension(0.4, 2.5, log=True),
+            "max_grad_norm": Dimension(0.15, 0.6, log=True),
+            "intervals": Dimension(16, 256, log=True, integer=True),
             "stage": STAGES[:3],
         }
         return cls(task, Domain.of(defaults, _ALLOWED, changes))
