@@ -29,7 +29,11 @@ def paper_trials_needed(seed: int, most: int = 60) -> Row:
     )
     reached = guided.hypervolume_curve() >= random.hypervolume
     needed = reached.idxmax() if reached.any() else f"over {most}"
-    return {"300 random": random.hypervolume, f"{most} guided": guided.hypervolume, "needed": needed}
+    return {
+        "300 random": random.hypervolume,
+        f"{most} guided": guided.hypervolume,
+        "needed": needed,
+    }
 
 
 def pipeline_hypervolume(optimiser: str, seed: int, evaluations: int = 40) -> float:

@@ -98,6 +98,17 @@ def test_a_group_lost_in_the_noise_is_reported_and_does_not_spoil_the_others():
     assert abs(rule.logits[2]) < 2
 
 
+def test_thresholds_hold_the_limit_on_average_under_heavy_noise():
+    rows = scored_rows(7, 12_000)
+    rows = replace(rows, features=rows.features / 4)  # as after noisy training, few bins are filled
+
+    def gap(key):
+        rule = GroupThresholds(Limit(0.03)).fit(NoisyEvidence(key, Exact(rows, 2), Mechanism(80.0)))
+        return fairness.gap(counted(rule, rows))
+
+    assert jax.jit(jax.vmap(gap))(jax.random.split(KEY, 40)).mean() < 0.04
+
+
 def test_the_papers_reject_option_gives_aif360s_band():
     rows = scored_rows(4, 600)
     ours = fairness.PaperRejectOption(privileged=1).fit(Exact(rows, 2))

@@ -33,7 +33,10 @@ class GroupThresholds:
     def fit(self, evidence: Evidence) -> Thresholds:
         limit, metric = self.limit, self.limit.metric
         histogram = Histogram.of(evidence, share=_SHARES[0])
-        rates, gains = histogram.rates(metric), histogram.gains()
+        # Negative counts would leave flat stretches, on which a threshold could slide far. Dropping
+        # them biases the rates, but the second count corrects that.
+        rising = replace(histogram, counts=jax.nn.relu(histogram.counts))
+        rates, gains = rising.rates(metric), histogram.gains()
         rough_noise = histogram.rate_noise(metric)
 
         def rule(depths: Array) -> Thresholds:
@@ -50,7 +53,7 @@ class GroupThresholds:
         )
         width, supported = limit.aim(believed)
         inside = _best_depths(_bent(rates, expected, believed.rates), gains, width, metric)
-        at_edges = _best_depths(rates, gains, width, metric, interpolate=False)
+        at_edges = _best_depths(histogram.rates(metric), gains, width, metric, interpolate=False)
 
         missed = ties_break_limit(limit, evidence, histogram, rule(inside), share=_SHARES[2])
         return Thresholds(logit_at(jnp.where(missed, at_edges, inside)), supported)
