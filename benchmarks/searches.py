@@ -37,7 +37,7 @@ def paper_trials_needed(seed: int, most: int = 60) -> Row:
 
 
 def pipeline_hypervolume(optimiser: str, seed: int, evaluations: int = 40) -> float:
-    """Each optimiser gets `train`'s pipeline on Adult as a black box, with no guesses or known ε."""
+    """Each optimiser gets `train`'s pipeline on Adult as a black box: no guesses, no known ε."""
     run = start_run(data.load("adult"), 1.0, None, 0.05, seed)
     experiment, journal = plan_search(run, evaluations, "random", "covered", _NO_CHOICES, seed)
     space, reference, seen = experiment.domain.space, reference_point(journal), []

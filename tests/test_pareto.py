@@ -189,7 +189,7 @@ def test_ehvi_beats_random_and_a_growing_history_does_not_recompile():
 
 def test_failed_trials_are_recorded_and_the_search_goes_on():
     def fragile(x):
-        return np.where(x[:, :1] > 0.7, [np.nan, np.inf], two_bowls(x))
+        return np.where(x[:, :1] > 0.7, [np.nan, 1e300], two_bowls(x))
 
     found = pareto.minimize(KEY, fragile, [(0, 1)] * 3, reference=(0.5, 0.5), evaluations=24)
     failed = np.isnan(found.outcomes[:, 0])
@@ -201,7 +201,7 @@ def test_failed_trials_are_recorded_and_the_search_goes_on():
 def test_pending_trials_push_proposals_away_and_repeated_inputs_still_fit():
     search = pareto.start(KEY, [(0, 1)] * 3, reference=(0.5, 0.5), evaluations=40)
     search, inputs = pareto.ask(KEY, search, 20)
-    search = pareto.tell(search, inputs, two_bowls(inputs))
+    search = pareto.tell(search, inputs.astype(np.float32), two_bowls(inputs))
     search = pareto.tell(search, inputs[:2], two_bowls(inputs[:2]) + 0.01)
     search, first = pareto.ask(KEY, search)
     search, second = pareto.ask(KEY, search)

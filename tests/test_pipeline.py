@@ -108,6 +108,12 @@ def test_a_scorecard_clips_as_a_dense_model_on_the_same_features_does(seed):
         weights
     )[:, 0]
     np.testing.assert_allclose(model.squared_norms(places), (dense**2).sum(1), rtol=1e-5)
+    padded = Scorecard((258, 9, 258), pipeline.padded_basis(basis, model.sizes, (258, 9, 258)))
+    spread = np.insert(weights, -1, np.ones(len(padded.basis.centre) - len(weights)))
+    np.testing.assert_allclose(padded.squared_norms(places), (dense**2).sum(1), rtol=1e-5)
+    np.testing.assert_allclose(
+        padded.apply({"params": {"coefficients": spread}}, places)[:, 0], dense @ weights, atol=1e-5
+    )
     each = np.asarray((jax.nn.sigmoid(dense @ weights) - labels)[:, None] * dense)
     ours = privacy.clipped_gradient_sum(
         model,

@@ -63,6 +63,12 @@ def test_a_stopped_search_resumes_to_the_same_trials(search, folder, tmp_path, p
         search(seed=4, out=tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == [kept]
 
+    (tmp_path / "report.html").write_text("another command's")
+    with pytest.raises(InputError, match=r"report\.html already exists"):
+        search(seed=4, out=tmp_path)
+    (tmp_path / "report.html").unlink()
+    assert "stopped at 16 of 32" in repr(fairpriv_jax.choose(tmp_path))
+
     front = search(seed=4, out=tmp_path)
     assert (tmp_path / "trials.csv").read_text() == (folder / "trials.csv").read_text()
     with pytest.raises(InputError, match="--overwrite"):

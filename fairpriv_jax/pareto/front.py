@@ -35,6 +35,7 @@ def improvement_boxes(outcomes: ArrayLike, reference: ArrayLike) -> tuple[np.nda
         points.ndim == 2 and limit.shape == points.shape[1:],
         f"Outcomes of shape {points.shape} do not match a reference of shape {limit.shape}.",
     )
+    require(not np.isnan(limit).any(), "The reference must not be NaN.")
     points = points[(points < limit).all(1)]
     points = np.unique(points[is_non_dominated(points)], axis=0)
     count, m = points.shape

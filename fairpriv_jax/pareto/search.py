@@ -28,6 +28,7 @@ Strategy = Literal["ehvi", "random", "grid"]
 
 _LEAST_CAPACITY = 64
 _RANDOM_CANDIDATES = 1024
+_HUGE = 1e30  # a penalty this large is modelled as a failure
 _SAME = 1e-6  # in the unit cube
 
 
@@ -36,6 +37,7 @@ class Options(TypedDict, total=False):
     known: Known | None
     warp: Warp | None
     inference: Inference
+    keep_luck: bool
     guesses: ArrayLike
     initial: int | None
 
@@ -67,6 +69,7 @@ def start(
     known: Known | None = None,
     warp: Warp | None = None,
     inference: Inference = "map",
+    keep_luck: bool = False,
     guesses: ArrayLike = (),
     initial: int | None = None,
 ) -> Search:
@@ -74,7 +77,8 @@ def start(
 
     Every objective is minimised, and only outcomes below `reference` add hypervolume. Objectives
     that `known` gives exactly must come last. `guesses` are inputs to try before any other, and
-    `initial` more are spread over the space before the GPs take over.
+    `initial` more are spread over the space before the GPs take over. The search improves the
+    noise-free front, or with `keep_luck` the front of the outcomes as they came.
     """
     space = tuple(b if isinstance(b, Dimension) else _dimension(b) for b in bounds)  # type: ignore[union-attr]
     limit = np.asarray(reference, np.float64)
@@ -92,12 +96,18 @@ def start(
         design = generator.permutation(unit_grid(space, evaluations))
     elif strategy == "ehvi":
         count = min(2 * (d + 1), max(evaluations // 2, 1)) if initial is None else initial
-        design = qmc.Sobol(d, seed=generator).random_base2(count.bit_length())[:count]
+        design = qmc.Sobol(d, seed=generator).random_base2(int(count).bit_length())[:count]
     none = np.empty((0, d))
     outcomes = np.empty((0, len(limit)))
-    design = from_unit(space, np.vstack([to_unit(space, np.reshape(guesses, (-1, d))), design]))
+    design = from_unit(space, np.vstack([to_unit(space, _checked(space, guesses)), design]))
     return Search(
-        Modelling(space, known, warp, inference), limit, strategy, design, none, outcomes, none
+        Modelling(space, known, warp, inference, keep_luck),
+        limit,
+        strategy,
+        design,
+        none,
+        outcomes,
+        none,
     )
 
 
@@ -126,12 +136,12 @@ def ask(key: PRNGKeyArray, search: Search, count: int = 1) -> tuple[Search, np.n
 
 def tell(search: Search, inputs: ArrayLike, outcomes: ArrayLike) -> Search:
     """Records finished trials. An outcome that is NaN or infinite marks a failed one."""
-    inputs, outcomes = np.asarray(inputs, np.float64), np.asarray(outcomes, np.float64)
+    inputs, outcomes = _checked(search.modelling.space, inputs), np.asarray(outcomes, np.float64)
     expected = (len(inputs), len(search.reference))
     require(
         outcomes.shape == expected, f"Expected outcomes of shape {expected}, not {outcomes.shape}."
     )
-    finished = (search.pending[:, None] == inputs).all(2).any(1)
+    finished = np.isclose(search.pending[:, None], inputs, rtol=1e-6, atol=0).all(2).any(1)
     return replace(
         search,
         inputs=np.vstack([search.inputs, inputs]),
@@ -195,6 +205,16 @@ def carry_on(
     return search
 
 
+def _checked(space: Space, inputs: ArrayLike) -> np.ndarray:
+    rows = np.asarray(inputs, np.float64)
+    rows = rows if rows.size else np.empty((0, len(space)))
+    require(rows.shape[1:] == (len(space),), f"Inputs must be (n, {len(space)}), not {rows.shape}.")
+    with np.errstate(all="ignore"):
+        usable = np.isfinite(to_unit(space, rows)).all()
+    require(usable, "Inputs must be finite, and positive in a log dimension.")
+    return rows
+
+
 def _dimension(pair: object) -> Dimension:
     ends = np.asarray(pair, np.float64)
     require(ends.shape == (2,), f"Each row of bounds must be (low, high), not {ends.tolist()}.")
@@ -210,7 +230,7 @@ def _first_new(space: Space, candidates: np.ndarray, taken: np.ndarray) -> np.nd
 
 def _fitted(key: PRNGKeyArray, search: Search, pending: np.ndarray, room: int) -> Surrogate:
     # A failed trial counts as the worst seen, so that the search leaves its region.
-    space, finite = search.modelling.space, np.isfinite(search.outcomes)
+    space, finite = search.modelling.space, np.abs(search.outcomes) < _HUGE
     worst = np.max(search.outcomes, 0, where=finite, initial=-np.inf)
     surrogate = fit_surrogate(
         key,

@@ -85,5 +85,10 @@ def unit_grid(space: Space, points: int) -> np.ndarray:
     levels = np.where([dim.categorical for dim in space], most, 1).astype(int)
     while levels.prod() < points and (levels < most).any():
         levels[np.argmin(np.where(levels < most, levels, np.inf))] += 1
-    axes = [(np.arange(count) + 0.5) / count for count in levels]
+    axes = [
+        dim.to_unit(dim.low + np.arange(count))
+        if count == whole
+        else (np.arange(count) + 0.5) / count
+        for dim, count, whole in zip(space, levels, most, strict=True)
+    ]
     return np.stack([axis.ravel() for axis in np.meshgrid(*axes)], axis=1)

@@ -2,7 +2,7 @@
 
 from fairpriv_jax.pipeline.canaries import audit
 from fairpriv_jax.pipeline.encode import as_dataset, encode, is_blind, knots_between
-from fairpriv_jax.pipeline.features import count_places
+from fairpriv_jax.pipeline.features import count_places, padded_basis
 from fairpriv_jax.pipeline.fit import Classifier, Structure, fit_classifier, run_trial
 from fairpriv_jax.pipeline.model import Model
 from fairpriv_jax.pipeline.paper import (
@@ -68,6 +68,7 @@ __all__ = [
     "make_budget",
     "make_plan",
     "min_max_scaled",
+    "padded_basis",
     "paper_mechanism",
     "prepare",
     "run_paper_trial",

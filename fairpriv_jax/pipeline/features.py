@@ -185,3 +185,26 @@ def _joined(blocks: list[_Block]) -> Basis:
     )
     indices = np.vstack([b.indices + start for b, start in zip(blocks, starts, strict=False)])
     return Basis(indices.astype(np.int32), *(a.astype(np.float32) for a in arrays))  # type: ignore[arg-type]
+
+
+def padded_basis(basis: Basis, sizes: Sequence[int], capacities: Sequence[int]) -> Basis:
+    """The same model in larger arrays, so that differently surveyed tables share one program.
+
+    Spare cells copy a column's first one, and come before its last.
+    """
+    starts = np.cumsum([0, *sizes])
+    cells = np.concatenate(
+        [
+            start + np.r_[: size - 1, np.zeros(capacity - size, int), size - 1]
+            for start, size, capacity in zip(starts, sizes, capacities, strict=False)
+        ]
+    )
+    spare = sum(capacities) + (2 + _COARSE) * len(sizes) + 1 - len(basis.centre)
+    unpadded = np.repeat(np.equal(sizes, capacities), capacities)
+    return Basis(
+        basis.indices[cells],
+        basis.weights[cells],
+        np.insert(basis.centre, -1, np.zeros(spare)),  # type: ignore[arg-type]
+        basis.squared_norms[cells],
+        basis.squared_steps[cells] * unpadded,
+    )

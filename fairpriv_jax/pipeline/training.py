@@ -1,6 +1,5 @@
 """From raw rows to a model, under one budget."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import jax
@@ -16,7 +15,7 @@ from fairpriv_jax.pipeline.fit import Structure, fit_classifier
 from fairpriv_jax.pipeline.model import Model
 from fairpriv_jax.pipeline.plan import Plan, Settings, make_plan, survey_cost
 from fairpriv_jax.pipeline.recipe import Recipe
-from fairpriv_jax.pipeline.rows import Column, Layout, Rows
+from fairpriv_jax.pipeline.rows import Layout, Rows
 from fairpriv_jax.pipeline.statement import make_statement
 from fairpriv_jax.pipeline.survey import SurveyCost, survey
 from fairpriv_jax.scorecard import Basis
@@ -78,7 +77,6 @@ def prepare(
     recipe: Recipe,
     *,
     delta: float,
-    pad: Callable[[Column, Column], Column] = lambda given, found: found,
 ) -> Prepared:
     """The part that runs on the host: divides the budget, surveys, encodes and scales."""
     cost = survey_cost(layout.columns, epsilon=settings.epsilon, delta=delta, rows=len(rows))
@@ -86,7 +84,7 @@ def prepare(
         settings, recipe, survey=cost, delta=delta, rows=len(rows), columns=len(layout.columns)
     )
     survey_key, basis_key = jax.random.split(key)
-    columns = tuple(map(pad, layout.columns, survey(survey_key, layout.columns, rows.values, cost)))
+    columns = survey(survey_key, layout.columns, rows.values, cost)
     dataset = as_dataset(columns, rows)
     basis = choose_basis(
         basis_key,

@@ -10,6 +10,10 @@ import pandas as pd
 from fairpriv_jax.errors import require
 from fairpriv_jax.workflows.searching.journal import Journal
 
+PAPER_CAVEAT = (
+    "The paper's ε covers DP-SGD alone. Its scaling and repair read rows without noise, so these "
+    "models are NOT private."
+)
 _NEAREST = 3
 
 
@@ -35,18 +39,27 @@ def choose(search: str | Path | Journal, *, epsilon: float = 1.0, max_gap: float
     useful = trials[trials.accuracy > journal.baselines[0] + 1e-6]
     gap = "gap" if metric == "parity" else f"{metric} gap"
     limits = f"ε ≤ {epsilon:g} and a validation {gap} ≤ {max_gap:g}"
+    caveats = [PAPER_CAVEAT] * (journal.options["preset"] == "paper")
+    if not journal.finished:
+        caveats.append(
+            f"The search stopped at {len(trials)} of {journal.options['trials']} trials."
+        )
 
     within = useful[(useful.epsilon <= epsilon) & (useful.gap <= max_gap)]
     if len(within):
         trial = within.sort_values(["accuracy", "on_front"]).iloc[-1]
-        return Choice(trial, trials[:0], [f"The most accurate with {limits} is {_told(trial)}."])
+        return Choice(
+            trial, trials[:0], [f"The most accurate with {limits} is {_told(trial)}.", *caveats]
+        )
     pool = useful if len(useful) else trials
     excess = np.maximum(pool.epsilon / epsilon, (pool.gap + 0.01) / (max_gap + 0.01))
     nearest = pool.assign(excess=excess).sort_values("excess")[:_NEAREST].drop(columns="excess")
     lead = f"NONE with {limits} beats" if len(useful) else "NO trial beats"
     lines = [f"{lead} always predicting the majority class."]
     return Choice(
-        None, nearest, lines + [f"Near it is {_told(row)}." for _, row in nearest.iterrows()]
+        None,
+        nearest,
+        lines + [f"Near it is {_told(row)}." for _, row in nearest.iterrows()] + caveats,
     )
 
 

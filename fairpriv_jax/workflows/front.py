@@ -12,14 +12,9 @@ from fairpriv_jax.data.files import to_csv
 from fairpriv_jax.errors import InputError
 from fairpriv_jax.report import Figure, Section, figures
 from fairpriv_jax.workflows.assessment import GAP_MEANINGS
-from fairpriv_jax.workflows.choice import choose, cost_of_choosing
+from fairpriv_jax.workflows.choice import PAPER_CAVEAT, choose, cost_of_choosing
 from fairpriv_jax.workflows.result import Result
 from fairpriv_jax.workflows.searching.journal import FIGURES, JOURNAL, Journal, outcomes
-
-_PAPER_CAVEAT = (
-    "The paper's ε covers DP-SGD alone. Its scaling and repair read rows without noise, so these "
-    "models are NOT private."
-)
 
 
 def reference_point(journal: Journal, *, test: bool = False) -> np.ndarray:
@@ -77,7 +72,6 @@ class Front(Result):
             f"hypervolume is {self.hypervolume:.5f} on validation rows, and "
             f"{self.test_hypervolume:.5f} on test rows.",
             *choose(self.journal, epsilon=options["epsilon"], max_gap=options["max_gap"]).lines,
-            *[_PAPER_CAVEAT] * (options["preset"] == "paper"),
         ]
 
     def sections(self) -> list[Section]:
@@ -90,7 +84,7 @@ class Front(Result):
             f"The gap is {GAP_MEANINGS[options['metric']]}.",
             f"Hypervolume is what the front dominates, from accuracy {accuracy:.1%}, gap {gap:g} "
             f"and ε {epsilon:g}. The majority class scores {self.journal.baselines[0]:.1%}.",
-            _PAPER_CAVEAT + " The ε shown is the true one for DP-SGD, a little above the paper's."
+            PAPER_CAVEAT + " The ε shown is the true one for DP-SGD, a little above the paper's."
             if options["preset"] == "paper"
             else "A trial's ε covers all of its stages.",
             f"That ε, at δ {options['delta']:g}, is what one trial alone costs. "

@@ -134,7 +134,7 @@ def train(
     epsilon: float | None = None,
     delta: float | None = None,
     max_gap: float | None = None,
-    metric: Metric = "parity",
+    metric: Metric | None = None,
     group_blind: bool = False,
     repair: float = 0.0,
     reweigh: bool = False,
@@ -149,7 +149,7 @@ def train(
 ) -> Training:
     """Trains one model whose (ε, δ) covers every stage, unless a stage of yours reads rows.
 
-    `epsilon` defaults to 1 and `max_gap` to 0.05.
+    `epsilon` defaults to 1, `max_gap` to 0.05 and `metric` to "parity".
 
     `repair`, `reweigh` and then the stages in `before` run before training. `after` defaults to
     "thresholds"; a `group_blind` model has no such stage. Without `test` rows, about a fifth of the
@@ -161,6 +161,7 @@ def train(
     if from_search is None:
         require(trial is None, "--trial needs the search's folder in --from-search.")
         epsilon, max_gap = 1.0 if epsilon is None else epsilon, 0.05 if max_gap is None else max_gap
+        metric = metric or "parity"
         recipe = make_recipe(
             fairness.Limit(max_gap, metric), group_blind, repair, reweigh, before, after
         )
@@ -170,7 +171,7 @@ def train(
     from fairpriv_jax.workflows.searching.chosen import chosen_trial  # loads the optimiser
 
     require(
-        not (group_blind or repair or reweigh or before or after or delta or metric != "parity"),
+        not (group_blind or repair or reweigh or before or after or delta or metric),
         "A trial brings its own δ, metric and stages; leave those options out.",
     )
     table, limits = load(data, **roles), {"epsilon": epsilon, "max_gap": max_gap}

@@ -74,7 +74,7 @@ class Result(ABC):
     @classmethod
     def check_folder(cls, folder: str | Path, *, overwrite: bool = False) -> None:
         """Refuses a folder that cannot be written, or in which saving would replace a file."""
-        for name in (*cls.FILES, REPORT):
+        for name in (REPORT, *cls.FILES):
             path = Path(folder, name)
             require(
                 not path.exists() or (overwrite and path.is_file()),

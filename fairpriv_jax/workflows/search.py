@@ -16,7 +16,7 @@ from fairpriv_jax.data.files import write_text
 from fairpriv_jax.errors import require
 from fairpriv_jax.fairness import Metric
 from fairpriv_jax.workflows.front import Front, reference_point
-from fairpriv_jax.workflows.result import Stages, no_stages
+from fairpriv_jax.workflows.result import REPORT, Stages, no_stages
 from fairpriv_jax.workflows.run import Run, hold_out, start_run
 from fairpriv_jax.workflows.searching.covered import CoveredTrials
 from fairpriv_jax.workflows.searching.domain import Config
@@ -73,10 +73,16 @@ def search(
             "command to resume it, choose another --out, or pass --overwrite to start again.",
         )
         stopped, (run, experiment, journal) = None, planned(None)
-    Front.check_folder(out, overwrite=overwrite or stopped is not None)
+    # Only a search that stopped while saving can have results of its own in the folder.
+    results = [Path(out, name) for name in (*Front.FILES, REPORT) if name != JOURNAL]
+    saving = stopped and len(stopped.trials) == stopped.options["trials"]
+    resuming = bool(stopped) and not any(path.exists() for path in results)
+    Front.check_folder(out, overwrite=bool(overwrite or saving or resuming))
 
     def keep(journal: Journal) -> None:
         write_text(Path(out, JOURNAL), journal.to_json())
+        for path in results:  # they would be mistaken for this search's
+            path.unlink(missing_ok=True)
 
     front = run_search(run, experiment, stopped or journal, stages, keep)
     front.save(out, overwrite=True)

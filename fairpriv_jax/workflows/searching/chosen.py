@@ -34,8 +34,9 @@ def chosen_trial(
         journal.data == fingerprint(table),
         f"The search in {folder} had other data, roles or schema.",
     )
+    require(all(v >= 0 for v in limits.values()), f"The limits must be 0 or more, not {limits}.")
     if trial is None:
-        limits = {name: options[name] for name in ("epsilon", "max_gap")} | limits
+        limits = {"epsilon": 1.0, "max_gap": 0.05} | limits
         choice = choose(journal, **limits)
         if choice.trial is None:
             raise InputError(" ".join(choice.lines))

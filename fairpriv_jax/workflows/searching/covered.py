@@ -108,6 +108,8 @@ class CoveredTrials:
     def _run_alike(self, key: PRNGKeyArray, inputs: np.ndarray) -> list[Trial]:
         task, (training_key, *keys) = self.task, jax.random.split(key, 1 + len(inputs))
         batch, lanes, costs = [self.domain.settings(row) for row in inputs], [], []
+        largest = tuple(map(self._largest, task.layout.columns))
+        structure = pipeline.Structure.of(replace(task.layout, columns=largest))
         for own_key, chosen in zip(keys, batch, strict=True):
             settings, recipe = pipeline_for(chosen, task.budget.metric)
             ready = pipeline.prepare(
@@ -117,11 +119,11 @@ class CoveredTrials:
                 settings,
                 recipe,
                 delta=task.budget.delta,
-                pad=self._padded,
             )
             held_out = [pipeline.as_dataset(ready.layout.columns, part) for part in task.held_out]
-            structure = pipeline.Structure.of(ready.layout)
-            lanes.append((ready.plan, recipe, ready.basis, structure, ready.rows, held_out))
+            sizes = pipeline.Structure.of(ready.layout).sizes
+            basis = pipeline.padded_basis(ready.basis, sizes, structure.sizes)
+            lanes.append((ready.plan, recipe, basis, structure, ready.rows, held_out))
             costs.append(ready)
         results = run_lanes(pipeline.run_trial, training_key, lanes, width=self.batch_size)
         return [
@@ -137,20 +139,13 @@ class CoveredTrials:
             for row, chosen, c, counts in zip(inputs, batch, costs, results, strict=True)
         ]
 
-    def _padded(self, given: Column, found: Column) -> Column:
-        """Gives a surveyed column one size in every trial, by adding cells that no row falls in."""
-        values = self.task.training.values[given.name]
-        if isinstance(found, Numeric) and pipeline.is_blind(found):
-            return replace(found, knots=pipeline.knots_between(1e30, 2e30))
-        if (
-            isinstance(given, Categorical)
-            and given.categories is None
-            and isinstance(values, Coded)
-        ):
-            names = getattr(found, "categories", ())
-            spare = min(len(values.names), pipeline.MOST_CATEGORIES) - len(names)
-            return Categorical(given.name, (*names, *[""] * spare))
-        return found
+    def _largest(self, column: Column) -> Column:
+        """A column with as many cells as any survey can give it."""
+        values = self.task.training.values[column.name]
+        if isinstance(column, Categorical) and isinstance(values, Coded):
+            found = values.names[: pipeline.MOST_CATEGORIES]
+            return replace(column, categories=column.categories or found)
+        return Numeric(column.name, pipeline.knots_between(0, 1))
 
 
 @dataclass(frozen=True)

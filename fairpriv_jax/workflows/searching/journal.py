@@ -18,6 +18,7 @@ from fairpriv_jax.privacy import Mechanism, account
 
 JOURNAL = "search.json"
 FORMAT, VERSION = "fairpriv-search", 1
+_OPTIONS = {"trials", "preset", "epsilon", "delta", "max_gap", "metric"}
 FIGURES = ["accuracy", "gap", "test_accuracy", "test_gap"]
 
 
@@ -41,7 +42,11 @@ class Journal:
     finished: bool = False
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, "version": VERSION, **asdict(self)}, allow_nan=False)
+        return json.dumps(
+            {"format": FORMAT, "version": VERSION, **asdict(self)},
+            allow_nan=False,
+            default=np.generic.item,
+        )
 
     @classmethod
     def read(cls, folder: str | Path) -> "Journal":
@@ -55,6 +60,8 @@ class Journal:
             require(kind == FORMAT, f"{path} is not a fairpriv search.")
             require(version == VERSION, f"{path} has format version {version}; upgrade fairpriv.")
             journal = cls(**content)
+            whole = journal.options.keys() >= _OPTIONS and len(journal.baselines) == 2
+            require(whole, f"{path} is damaged: it lacks options or baselines.")
             return replace(journal, trials=[Trial(**trial) for trial in content["trials"]])
         except InputError:
             raise

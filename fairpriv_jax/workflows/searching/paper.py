@@ -23,7 +23,7 @@ _TRIALS = {"ehvi": 266, "grid": 256, "random": 300}
 _INITIAL = 16
 _GRID_LEVELS, _GRID_FIXED = 4, {"learning_rate": 0.01, "batch_size": 32}
 _RATE_MEAN = 0.1  # of the exponential from which random learning rates are drawn
-_FLOOR = 1e-4  # keeps Table 8's transforms finite
+_FLOOR = 0.01  # keeps Table 8's transforms finite, and constant classifiers from ruling the GP
 
 _TABLE_7: dict[str, Range] = {
     "repair_level": Dimension(0, 1),
@@ -72,7 +72,7 @@ class PaperTrials:
             return {"guesses": generator.permutation(self._grid())}
         draws = [self._drawn(generator) for _ in range(_INITIAL if strategy == "ehvi" else trials)]
         known = _RoughEpsilon(self.domain, len(self.task.training), self.task.budget.delta)
-        return {"guesses": draws, "initial": 0, "known": known, "warp": _TABLE_8}
+        return {"guesses": draws, "initial": 0, "known": known, "warp": _TABLE_8, "keep_luck": True}
 
     def run(self, key: PRNGKeyArray, inputs: np.ndarray) -> list[Trial]:
         (training, *held_out), budget = self.parts, self.task.budget
@@ -113,7 +113,7 @@ class PaperTrials:
     def _grid(self) -> np.ndarray:
         axes = [
             [_GRID_FIXED[name]]
-            if name in _GRID_FIXED
+            if name in _GRID_FIXED and r == _TABLE_7[name]
             else np.linspace(r.low, r.high, _GRID_LEVELS)
             if isinstance(r, Dimension)
             else r
