@@ -185,6 +185,7 @@ def test_a_version_1_search_opens_and_a_constant_classifier_is_never_chosen(requ
         ("[reference]\ngap = nan", "reference gap"),
         ("domain = 3", "table"),
         ("metric = 'luck'", "metric must be"),
+        ("metric = ''", "metric must be"),
         ("metric = ", "not valid"),
     ],
 )

@@ -13,6 +13,7 @@ from fairpriv_jax.data.cells import listed
 from fairpriv_jax.data.files import read_toml
 from fairpriv_jax.errors import InputError, require
 from fairpriv_jax.fairness import Metric
+from fairpriv_jax.fairness.metrics import strata
 from fairpriv_jax.pareto import Dimension
 
 Range = Dimension | tuple[Any, ...]
@@ -42,6 +43,8 @@ class Config:
                 f"In {path}, {name} must be a [{name}] table.",
             )
         require(isinstance(config.metric, str | None), f"In {path}, metric must be a quoted name.")
+        if config.metric is not None:
+            strata(config.metric)
         _require_known(config.reference, tuple(_REFERENCES), "[reference]")
         for name, value in config.reference.items():
             _require_allowed(f"reference {name}", value, _REFERENCES[name])

@@ -41,12 +41,16 @@ _ALLOWED = _TABLE_7 | {
     "batch_size": Dimension(1, 10**8, log=True, integer=True),
 }
 
-# Table 8, for outcomes of (−accuracy, gap). Its transform of ε is not needed, as ε has no GP.
 _SIGNS = np.array([-1.0, 1.0])
-_TABLE_8 = pareto.Warp(
-    lambda outcomes: logit(jnp.clip(_SIGNS * outcomes, _FLOOR, 1 - _FLOOR)),
-    lambda logits: _SIGNS * jax.nn.sigmoid(logits),
-)
+
+
+def _table_8(baseline: float) -> pareto.Warp:
+    """For outcomes of (−accuracy, gap). A run that diverged counts as a constant classifier."""
+    lowest = np.array([baseline, _FLOOR])
+    return pareto.Warp(
+        lambda outcomes: logit(jnp.clip(_SIGNS * outcomes, lowest, 1 - _FLOOR)),
+        lambda logits: _SIGNS * jax.nn.sigmoid(logits),
+    )
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,8 @@ class PaperTrials:
             return {"guesses": generator.permutation(self._grid())}
         draws = [self._drawn(generator) for _ in range(_INITIAL if strategy == "ehvi" else trials)]
         known = _RoughEpsilon(self.domain, len(self.task.training), self.task.budget.delta)
-        return {"guesses": draws, "initial": 0, "known": known, "warp": _TABLE_8, "keep_luck": True}
+        warp = _table_8(0.5 + abs(self.task.training.labels.mean() - 0.5))
+        return {"guesses": draws, "initial": 0, "known": known, "warp": warp, "keep_luck": True}
 
     def run(self, key: PRNGKeyArray, inputs: np.ndarray) -> list[Trial]:
         (training, *held_out), budget = self.parts, self.task.budget
