@@ -53,4 +53,9 @@ def test_principal_components_keep_the_signal_of_a_wide_table():
 def test_a_study_goes_on_without_numbers_to_diagnose(people, roles):
     study = fairpriv_jax.study(people[["job", "team", "approved"]], trials=2, seed=0, **roles)
     assert "There is no diagnosis" in study.report()
-    assert set(study.contents()) == {"trials.csv", "release/model.json", "summary.json"}
+    assert set(study.contents()) == {
+        "trials.csv",
+        "search.json",
+        "release/model.json",
+        "summary.json",
+    }
