@@ -80,7 +80,7 @@ def _means(table: str, frame: pd.DataFrame, beside_plain: bool, **options: objec
 
 def measure() -> Iterator[Row]:
     """Trained models: mean test figures over five 80/20 splits"""
-    adult, schema = data.load("adult").frame, data.table.built_in_schema("adult")
+    adult, schema = data.load("adult").frame, "adult"
     for epsilon, gap, blind in ADULT:
         name = f"Adult, ε {epsilon:g}, gap {gap:g}" + ", group-blind" * blind
         yield _means(

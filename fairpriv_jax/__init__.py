@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fairpriv_jax import chernoff, data, fairness, networks, pareto, pipeline, privacy, ratio
     from fairpriv_jax.chernoff import chernoff_information
     from fairpriv_jax.workflows.choice import choose
+    from fairpriv_jax.workflows.classifier import FairPrivateClassifier
     from fairpriv_jax.workflows.diagnosis import diagnose
     from fairpriv_jax.workflows.release import train
     from fairpriv_jax.workflows.scoring import predict
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "FairPrivateClassifier",
     "InputError",
     "chernoff",
     "chernoff_information",
@@ -39,6 +41,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "FairPrivateClassifier": "workflows.classifier",
     "chernoff_information": "chernoff",
     "choose": "workflows.choice",
     "diagnose": "workflows.diagnosis",

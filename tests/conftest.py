@@ -1,6 +1,11 @@
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+
+from fairpriv_jax import cli
 
 
 @pytest.fixture(scope="session")
@@ -26,3 +31,31 @@ def people():
 @pytest.fixture(scope="session")
 def roles():
     return {"label": "approved", "positive": "yes", "group": "team"}
+
+
+@pytest.fixture
+def fairpriv(monkeypatch, capsys, tmp_path):
+    """Runs a command in this process, and returns its exit code, output and error output."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["fairpriv", *command.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("FAIRPRIV_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Public data sets that may not be redistributed."""
+    folder = Path(__file__).parents[2] / "shared/data"
+    if not folder.is_dir():
+        pytest.skip("The public data sets are not beside the clone.")
+    return folder

@@ -10,22 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairpriv_jax import cli
 from fairpriv_jax.privacy import Mechanism, account
-
-
-@pytest.fixture
-def fairpriv(monkeypatch, capsys, tmp_path):
-    """Runs a command in this process, and returns its exit code, output and error output."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(command):
-        monkeypatch.setattr(sys, "argv", ["fairpriv", *command.split()])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code or 0, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +102,11 @@ def test_the_saved_model_scores_raw_rows(study, fairpriv):
         ("diagnose adult --noise-variances 1,x", "--noise-variances"),
         ("diagnose adult --noise-variances -1", "noise variance"),
         ("predict nowhere adult --out p.csv", "no model"),
+        ("train meps", "fairpriv fetch meps"),
+        ("train meps --path nowhere", "nothing at nowhere"),
+        ("fetch meps", "--accept-terms"),
+        ("train adult --group sex --group rase", "Did you mean 'race'"),
+        ("schema adult --label incom", "Did you mean 'income'"),
         ("study", "Missing argument"),
         ("studdy adult", "studdy"),
     ],
@@ -130,7 +120,9 @@ def test_a_mistake_gets_one_line_and_writes_nothing(fairpriv, tmp_path, command,
 
 def test_a_users_file_trains_its_names_stay_text_and_results_are_kept(fairpriv, people, tmp_path):
     people.replace({"team": {"a": "<script>alert(1)</script>"}}).to_csv("t.csv", index=False)
-    command = "train t.csv --label approved --positive yes --group team --out run"
+    assert "vouch" in fairpriv("schema t.csv --label approved --positive yes --group team")[1]
+    assert "--overwrite" in fairpriv("schema t.csv")[2]
+    command = "train t.csv --schema schema.toml --out run"
     assert fairpriv(command)[0] == 0
     assert "<script>alert" not in (tmp_path / "run/report.html").read_text(encoding="utf-8")
     model = tmp_path / "run/release/model.json"

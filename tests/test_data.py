@@ -1,21 +1,12 @@
-import gzip
+import tomllib
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import fairpriv_jax
 from fairpriv_jax import InputError, data
-from fairpriv_jax.data.files import to_csv, write_text
 from fairpriv_jax.pipeline import Categorical, Numeric
-
-
-def assert_same_rows(found, expected):
-    np.testing.assert_array_equal(found.rows.labels, expected.rows.labels)
-    np.testing.assert_array_equal(found.rows.groups, expected.rows.groups)
-    for ours, theirs in zip(found.rows.values.values(), expected.rows.values.values(), strict=True):
-        np.testing.assert_array_equal(
-            getattr(ours, "codes", ours), getattr(theirs, "codes", theirs)
-        )
 
 
 def test_adult_is_whole_and_its_schema_fits_it():
@@ -31,35 +22,27 @@ def test_adult_is_whole_and_its_schema_fits_it():
 
 
 @pytest.mark.parametrize(
-    ("name", "saved"),
-    [
-        ("tabs.tsv", lambda t: t.replace(",", "\t").encode()),
-        ("excel.csv", lambda t: t.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig")),
-        ("padded.csv", lambda t: t.replace(",", " , ").encode()),
-        (
-            "quoted.csv",
-            lambda t: "\n".join(f'"{row}"' for row in t.split()).replace(",", '","').encode(),
-        ),
-        ("cased.csv", lambda t: t.replace("team,approved", "Team,APPROVED").encode()),
-        ("gaps.csv", lambda t: ("\n" + t + "\n,,,,\n").encode()),
-        ("packed.csv.gz", lambda t: gzip.compress(t.encode())),
-    ],
-)
-def test_a_file_as_people_save_it_reads_like_the_frame(people, roles, tmp_path, name, saved):
-    (tmp_path / name).write_bytes(saved(people[:200].to_csv(index=False)))
-    assert_same_rows(data.load(tmp_path / name, **roles), data.load(people[:200], **roles))
-
-
-@pytest.mark.parametrize(
     ("change", "options", "message"),
     [
         (lambda t: t, {"label": "aproved"}, "Did you mean 'approved'"),
-        (lambda t: t, {"positive": "Yes"}, "its values are 'no', 'yes'"),
+        (lambda t: t, {"positive": "yeah"}, "its values are 'no', 'yes'"),
         (lambda t: t, {"group": None}, "--group"),
         (lambda t: t.assign(approved=t.approved + ["", "."] * 100), {}, "'yes', 'yes.'"),
-        (lambda t: t.assign(team="a"), {}, "2 to 32 values, but has 1"),
+        (lambda t: t.assign(team="a"), {}, "2 to 100 values, but has 1"),
         (lambda t: t.assign(team=t.team.mask(t.index < 3)), {}, "'team' is empty or NA in 3 rows"),
-        (lambda t: t.assign(age=t.age.astype(str) + ",5"), {}, "'age' should hold numbers"),
+        (lambda t: t.assign(age="$" + t.age.astype(str)), {}, "'age' should hold numbers"),
+        (lambda t: t.assign(age=t.age.astype(str) + " yrs"), {}, "'age' should hold numbers"),
+        (
+            lambda t: t.assign(age=t.age.astype(str).where(t.index < 60, "none given")),
+            {},
+            "'none given'",
+        ),
+        (lambda t: t, {"positive": None}, "--positive.*'no', 'yes'"),
+        (lambda t: t, {"label": "age", "group": None}, "must have two values"),
+        (lambda t: t, {"privileged": "c"}, "its values are 'a', 'b'"),
+        (lambda t: t, {"exclude": "AGEE"}, "Did you mean 'age'"),
+        (lambda t: t, {"exclude": "age,job,income"}, "no column to learn from"),
+        (lambda t: t, {"group": "income"}, "2 to 100 values"),
         (lambda t: t.assign(age=["old", *t.age[1:]]), {}, "'old'"),
         (lambda t: t.rename(columns={"age": "income"}), {}, "2 columns are named 'income'"),
         (lambda t: t[:0], {}, "0 rows"),
@@ -69,22 +52,6 @@ def test_a_bad_table_is_refused_with_its_cause(people, roles, tmp_path, change, 
     change(people[:200]).to_csv(tmp_path / "t.csv", index=False)
     with pytest.raises(InputError, match=message):
         data.load(tmp_path / "t.csv", **roles | options)
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"", "Empty"),
-        ("é,b\n".encode("latin-1"), "UTF8"),
-        (b"a,b\n1,2,3\n", "Row #2"),
-        (b"a,b\n1\n", "got 1"),
-        (b'a,b\n1,"x\n2,y\n3,"z\n', "Row 2 .* quote"),
-    ],
-)
-def test_an_unreadable_file_is_refused_with_its_cause(roles, tmp_path, content, message):
-    (tmp_path / "t.csv").write_bytes(content)
-    with pytest.raises(InputError, match=message):
-        data.load(tmp_path / "t.csv", **roles)
 
 
 def test_a_schema_chooses_columns_and_gives_public_facts(people, tmp_path):
@@ -107,20 +74,102 @@ def test_numeric_labels_keep_their_type(people):
     )
 
 
-def test_text_is_not_written_as_a_formula():
-    frame = pd.DataFrame({"name": ["=1+1", "@x", "-2+3", "-1", "+", ">50K"]})
-    assert to_csv(frame).split() == ["name", "'=1+1", "'@x", "'-2+3", "-1", "+", ">50K"]
-
-
-def test_a_failed_write_keeps_the_old_file(tmp_path):
-    write_text(tmp_path / "f", "old")
-    with pytest.raises(UnicodeError):
-        write_text(tmp_path / "f", "new \ud800")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
 def test_one_rows_spelling_of_the_label_is_not_kept(people, roles):
     labels = people.approved.map({"yes": "1", "no": "0"})
     labels[labels.eq("1").idxmax()] = "1.0000"
     table = data.load(people.assign(approved=labels), **roles | {"positive": 1})
     assert table.layout.label_values == ("0", "1")
+
+
+def names(table):
+    return [column.name for column in table.layout.columns]
+
+
+def test_identifiers_text_and_dates_are_left_out_and_named(people, roles):
+    generator, count = np.random.default_rng(1), len(people)
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(generator.integers(0, 40, count), "D")
+    extra = {
+        "number": generator.permutation(count) + 1000,
+        "account": generator.integers(10**9, 10**10, count),
+        "customerID": generator.integers(0, count, count),
+        "email": [f"person{i}@example.org" for i in range(count)],
+        "born": days,
+        "seen": days.strftime("%d.%m.%Y"),
+        "stamp": days.strftime("%Y%m%d").astype(int),
+        "blank": np.nan,
+    }
+    kept = {"wealth": generator.integers(0, 10**8, count), "region_id": np.arange(count) % 9}
+    frame = people.assign(**extra, **kept)
+    table = data.load(frame, **roles)
+    assert names(table) == ["income", "age", "job", *kept]
+    assert all(repr(name) in " ".join(table.notes) for name in extra)
+    assert "'customerID' repeats" in table.notes[-1]
+    assert data.load(frame, **roles, columns="Number,job").layout.columns == (
+        Numeric("number"),
+        Categorical("job"),
+    )
+
+
+def test_options_narrow_a_schema_and_groups_cross():
+    table = data.load("adult", group="sex,race", exclude=["age"], privileged="male & white")
+    assert {"age", "race"}.isdisjoint(names(table))
+    assert table.layout.group_names[table.privileged] == "Male & White"
+    expected = table.frame.sex + " & " + table.frame.race
+    assert (np.array(table.layout.group_names)[table.rows.groups] == expected).all()
+    assert data.load("adult", columns=["age"]).layout.columns[0].knots[0] == 16
+    assert data.load("adult", group="race").privileged is None
+
+
+def test_an_unedited_draft_vouches_for_nothing_read_from_the_rows(people, roles, tmp_path):
+    frame = people.rename(columns={"age": 'age "now"\n'}).assign(id=range(len(people)))
+    frame.loc[0, ["income", "job"]] = 987654321, "spy\nincome = 1"
+    draft = data.draft_schema(frame, **roles)
+    assert "NOT PUBLIC" in draft
+    assert "max = 987654321" in draft
+    assert set(tomllib.loads(draft)["columns"].values()) == {"numeric", "categorical"}
+    (tmp_path / "s.toml").write_text(draft)
+    assert data.load(frame, schema=tmp_path / "s.toml").layout == data.load(frame, **roles).layout
+
+
+def test_a_crossed_model_reopens_and_ignores_letter_case(people, roles):
+    frame = people.assign(shift=np.where(people.age % 2, "Day", "Night"))
+    frame.loc[0, "job"] = frame.job[0].title()
+    training = fairpriv_jax.train(frame, **roles | {"group": ["team", "shift"]}, seed=0)
+    assert training.model.layout.columns[2].categories == ("clerk", "nurse", "pilot")
+    reopened = fairpriv_jax.pipeline.Model.from_json(training.model.to_json())
+    shouted = frame.assign(job=frame.job.str.upper(), shift=frame["shift"].str.upper())
+    expected = fairpriv_jax.predict(training.model, frame)
+    assert fairpriv_jax.predict(reopened, shouted).equals(expected)
+    assert (expected.prediction == frame.approved).mean() > 0.7
+
+
+def test_arrays_go_out_and_come_back(people, roles):
+    x, y, groups = data.to_arrays(data.load(people, **roles))
+    np.testing.assert_array_equal(x[:, 2:].argmax(1), pd.factorize(people.job, sort=True)[0])
+    table = data.load((x, y, groups))
+    np.testing.assert_array_equal(table.rows.labels, people.approved == "yes")
+    np.testing.assert_array_equal(table.rows.values["x1"], people.age)
+    assert table.layout.group_names == ("a", "b")
+    with pytest.raises(InputError, match="12,000 rows"):
+        data.load((x, y[1:], groups))
+
+
+def test_aif360_data_sets_go_out_and_come_back(people, roles):
+    from aif360.metrics import BinaryLabelDatasetMetric, ClassificationMetric
+
+    table = data.load(people, **roles, privileged="b")
+    dataset = data.to_aif360(table)
+    sides = {"privileged_groups": [{"team": 1}], "unprivileged_groups": [{"team": 0}]}
+    rates = (people.approved == "yes").groupby(people.team).mean()
+    assert BinaryLabelDatasetMetric(dataset, **sides).mean_difference() == pytest.approx(
+        rates.a - rates.b
+    )
+    back = data.load(dataset)
+    assert (back.layout.columns, back.privileged) == (table.layout.columns, 1)
+    np.testing.assert_array_equal(back.rows.values["job"].codes, table.rows.values["job"].codes)
+
+    training = fairpriv_jax.train(dataset, test=dataset, seed=0)
+    predicted = data.to_aif360(dataset, fairpriv_jax.predict(training.model, dataset))
+    theirs = ClassificationMetric(dataset, predicted, **sides)
+    assert theirs.accuracy() == pytest.approx(training.summary["test_accuracy"])
+    assert theirs.disparate_impact() == pytest.approx(training.groups.ratio_to_privileged[0], 1e-5)

@@ -72,11 +72,13 @@ class Classifier:
     rule: Rule
 
     def decide(self, places: Float[Array, "rows columns"], groups: Array) -> Array:
+        return self.rule.decide(self.logits(places, groups), groups)
+
+    def logits(self, places: Float[Array, "rows columns"], groups: Array) -> Array:
         rows = Dataset(places, jnp.zeros_like(groups), groups)
         for transform in self.transforms:
             rows = self.structure.transformed(rows, transform)
-        logits = _logits(self.structure, self.table, self.intercept, rows.features)
-        return self.rule.decide(logits, groups)
+        return _logits(self.structure, self.table, self.intercept, rows.features)
 
 
 def fit_classifier(

@@ -1,6 +1,7 @@
 """The model that a user releases: how it predicts, and its file format."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -31,13 +32,19 @@ class Model:
 
     def decide(self, values: Values, groups: np.ndarray) -> np.ndarray:
         """True where a row gets the positive label."""
-        decide = compiled_if_possible(Classifier.decide, self.classifier)
-        decisions = [np.zeros(0, bool)]
+        return self._in_chunks(Classifier.decide, values, groups).astype(bool)
+
+    def logits(self, values: Values, groups: np.ndarray) -> np.ndarray:
+        """The scores that the rule then decides on."""
+        return self._in_chunks(Classifier.logits, values, groups)
+
+    def _in_chunks(self, method: Callable, values: Values, groups: np.ndarray) -> np.ndarray:
+        compiled, parts = compiled_if_possible(method, self.classifier), [np.zeros(0, bool)]
         for start in range(0, len(groups), _CHUNK):
             rows = slice(start, start + _CHUNK)
             places = encode(self.layout.columns, {k: v[rows] for k, v in values.items()})
-            decisions.append(np.asarray(decide(self.classifier, places, groups[rows]), bool))
-        return np.concatenate(decisions)
+            parts.append(compiled(self.classifier, places, groups[rows]))
+        return np.concatenate(parts)
 
     def to_json(self) -> str:
         classifier = self.classifier
@@ -82,7 +89,7 @@ def _parsed(content: dict[str, Any]) -> Model:
     layout = Layout(
         facts["label"],
         tuple(facts["label_values"]),
-        facts["group"],
+        facts["group"] if isinstance(facts["group"], str) else tuple(facts["group"]),
         tuple(facts["group_names"]),
         tuple(map(_parsed_column, facts["columns"])),
     )

@@ -33,9 +33,13 @@ class Layout:
 
     label: str
     label_values: tuple[LabelValue, LabelValue]  # negative, then positive
-    group: str
+    group: str | tuple[str, ...]  # several columns are crossed
     group_names: tuple[str, ...]
     columns: tuple[Column, ...]
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        return (self.group,) if isinstance(self.group, str) else self.group
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,16 @@ class Coded:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
     def recoded(self, names: tuple[str, ...]) -> np.ndarray:
-        """Indices into `names`, and −1 for any other value."""
-        places = {name: place for place, name in enumerate(names)}
-        return np.array([places.get(name, -1) for name in self.names] + [-1])[self.codes]
+        """Indices into `names`, in another letter case if need be, and −1 for any other value."""
+        places = {name.casefold(): place for place, name in enumerate(names)}
+        exact = {name: place for place, name in enumerate(names)}
+        found = [exact.get(name, places.get(name.casefold(), -1)) for name in self.names]
+        return np.array([*found, -1], np.int32)[self.codes]
+
+    def folded(self) -> "Coded":
+        """In lower case, so that a row's name does not depend on how other rows spell it."""
+        names = tuple(sorted({name.casefold() for name in self.names}))
+        return Coded(self.recoded(names), names)
 
 
 Values = Mapping[str, np.ndarray | Coded]

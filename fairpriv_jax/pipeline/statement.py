@@ -61,7 +61,8 @@ def make_statement(
         Entry(
             "Facts about the table",
             "public",
-            "the count of training rows, column names and kinds, the two label values, the group "
+            "the count of training rows, column names and kinds, which columns are left out as "
+            "identifiers, text, dates or empty, the two label values, the group "
             "names, and any bounds and categories in the schema; all but the schema are read from "
             "the table without noise",
         ),

@@ -53,7 +53,7 @@ def survey(
         knots = _knots(numeric_key, [np.asarray(values[c.name]) for c in numeric], cost.bounds)
         found |= {c.name: replace(c, knots=k) for c, k in zip(numeric, knots, strict=True)}
     if categorical:
-        coded = [v for c in categorical if isinstance(v := values[c.name], Coded)]
+        coded = [v.folded() for c in categorical if isinstance(v := values[c.name], Coded)]
         names = _categories(categorical_key, coded, cost.categories, cost.delta)
         found |= {c.name: replace(c, categories=n) for c, n in zip(categorical, names, strict=True)}
     return tuple(subdivided(found.get(column.name, column)) for column in columns)

@@ -1,5 +1,6 @@
-"""The edge for readers: figures and the HTML page."""
+"""The edge for readers: plots and the HTML page."""
 
-from fairpriv_jax.report.page import Figure, Section, render
+from fairpriv_jax.report.figure import Plot, drawn
+from fairpriv_jax.report.page import Answers, Cloud, Listing, Section, render, render_brief
 
-__all__ = ["Figure", "Section", "render"]
+__all__ = ["Answers", "Cloud", "Listing", "Plot", "Section", "drawn", "render", "render_brief"]

@@ -1,4 +1,4 @@
-"""One HTML page that needs no network. Every string in it is escaped unless it is `Markup`."""
+"""HTML that needs no network. Every string in it is escaped unless it is `Markup`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,33 +7,62 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
+from fairpriv_jax.report.cloud import front_cloud
+from fairpriv_jax.report.figure import Plot
+
+Answers = Mapping[str, Sequence[str]]
+"""Findings, under the question that they answer."""
+
 
 @dataclass(frozen=True)
-class Figure:
-    html: Markup
+class Cloud:
+    trials: pd.DataFrame
     caption: str
+
+    def html(self) -> Markup:
+        return front_cloud(self.trials)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table. One of trials can be filtered by its `epsilon`, `gap` and `on_front`."""
+
+    heading: str
+    frame: pd.DataFrame
+    is_trials: bool = False
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     notes: Sequence[str] = ()
-    figures: Sequence[Figure] = ()
-    tables: Sequence[tuple[str, pd.DataFrame]] = ()
+    figures: Sequence[Plot | Cloud] = ()
+    tables: Sequence[Listing] = ()
 
 
 def render(
-    title: str, findings: Sequence[str], sections: Sequence[Section], record: Mapping[str, str]
+    title: str, answers: Answers, sections: Sequence[Section], record: Mapping[str, str]
 ) -> str:
-    """`record` lists the settings, versions and device."""
+    """A whole page. `record` lists the settings, versions and device."""
+    return _template("page.html").render(
+        title=title, answers=answers, sections=sections, record=record
+    )
+
+
+def render_brief(title: str, answers: Answers, sections: Sequence[Section]) -> str:
+    """The findings, and each section's first plot, with no script or style, for a notebook."""
+    figures = [section.figures[0] for section in sections if section.figures]
+    return _template("brief.html").render(title=title, answers=answers, figures=figures)
+
+
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("fairpriv_jax.report", "."),
+        loader=jinja2.PackageLoader("fairpriv_jax.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["cell"] = _cell
-    template = environment.get_template("page.html")
-    return template.render(title=title, findings=findings, sections=sections, record=record)
+    return environment.get_template(name)
 
 
 def _cell(value: object) -> str:

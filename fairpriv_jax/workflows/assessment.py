@@ -35,6 +35,10 @@ def assess(model: pipeline.Model, run: Run) -> tuple[dict[str, Any], pd.DataFram
     )
     for name, columns in zip(_RATES, found["rates"], strict=True):
         groups[[name, f"{name}_lower", f"{name}_upper"]] = columns
+    if run.table.privileged is not None:
+        reference = groups.positive_rate[run.table.privileged]
+        groups["difference_from_privileged"] = groups.positive_rate - reference
+        groups["ratio_to_privileged"] = groups.positive_rate / (reference or np.nan)
 
     gap, *interval = gaps.set_index("metric").loc[budget.metric]
     compared = {"opportunity": _RATES[1:2], "odds": _RATES[1:]}.get(budget.metric, _RATES[:1])

@@ -13,25 +13,26 @@ from jaxtyping import PRNGKeyArray
 from fairpriv_jax import chernoff
 from fairpriv_jax.chernoff import Verdict
 from fairpriv_jax.data import Roles, Source, Table, load
-from fairpriv_jax.data.cells import listed
-from fairpriv_jax.data.files import to_csv
+from fairpriv_jax.data.cells import Names, listed
+from fairpriv_jax.data.writing import to_csv
 from fairpriv_jax.errors import require
 from fairpriv_jax.ratio import Logistic, NaiveBayes, RatioEstimator
-from fairpriv_jax.report import Figure, Section, figures
+from fairpriv_jax.report import Answers, Listing, Plot, Section, plots
 from fairpriv_jax.workflows.result import Result, Stages, no_stages
 from fairpriv_jax.workflows.run import run_keys
 from fairpriv_jax.workflows.samples import group_samples
 
+QUESTION = "Does privacy noise hurt or help fairness?"
 NOISE_VARIANCES = (0.0, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0)
 
 _MEANINGS = {
-    Verdict.RISES: "rises with noise, so input noise makes fairness harder to reach",
-    Verdict.FALLS: "falls with noise, so input noise makes the groups more alike",
-    Verdict.CROSSES: "changes sign, so input noise changes which group is easier to classify",
-    Verdict.FLAT: "stays flat, so input noise affects the groups alike",
-    Verdict.CANNOT_TELL: "shows no trend that these rows can resolve",
+    Verdict.RISES: "It hurts: noise widens the difference in how well {} can be classified",
+    Verdict.FALLS: "It helps: noise narrows the difference in how well {} can be classified",
+    Verdict.CROSSES: "It depends on the amount: noise changes which of {} is easier to classify",
+    Verdict.FLAT: "Neither: noise affects {} alike",
+    Verdict.CANNOT_TELL: "These rows cannot tell whether noise affects {} differently",
 }
-
+_MOST_PAIRS = 6  # in the findings and the plot
 
 _CLASSIFIERS: dict[str, RatioEstimator] = {"logistic": Logistic(), "naive-bayes": NaiveBayes()}
 _RECIPE = chernoff.Recipe()
@@ -39,12 +40,13 @@ _RECIPE = chernoff.Recipe()
 
 @dataclass(frozen=True)
 class Options:
-    features: Sequence[str] | None = None
+    features: Names | None = None
     noise_variances: Sequence[float] = NOISE_VARIANCES
     components: int | None = None
     estimator: RatioEstimator | chernoff.Recipe = _RECIPE
     classifier: str = "logistic"
     metric: chernoff.Metric = "tpr"
+    seed: int | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,22 +64,32 @@ class Diagnosis(Result):
     omissions: tuple[str, ...]
     options: Options
 
-    def findings(self) -> list[str]:
-        lines = []
-        for name, curve in self.differences.groupby("groups", sort=False):
-            line = f"The Chernoff difference {name} {_MEANINGS[curve.verdict.iloc[0]]}."
+    def answers(self) -> Answers:
+        lines, widest = [], self._widest()
+        for (first, second), curve in widest.groupby(["first", "second"], sort=False):
+            line = _MEANINGS[curve.verdict.iloc[0]].format(f"groups {first} and {second}") + "."
             if len(sound := curve[curve.reliable]):
                 ends = sound.iloc[[0, -1]].drop_duplicates().itertuples()
                 points = [
                     f"{p.value:.3f} ({p.lower:.3f} to {p.upper:.3f}) "
-                    f"at variance {p.noise_variance:g}"
+                    f"at noise variance {p.noise_variance:g}"
                     for p in ends
                 ]
-                line += f" It is {', and '.join(points)}."
+                line += f" The Chernoff difference is {', and '.join(points)}."
             lines.append(line)
+        if len(widest) < len(self.differences):
+            lines.append("Those pairs differ most. The others are in chernoff_difference.csv.")
         if others := self._left_out():
             lines.append(f"The diagnosis leaves out the columns {listed(others, 8)}.")
-        return [*lines, *self.omissions]
+        return {QUESTION: [*lines, *self.omissions]}
+
+    def settings(self) -> dict[str, dict[str, object]]:
+        return {"Diagnosis": vars(self.options) | {"features": ", ".join(self.features)}}
+
+    def _widest(self) -> pd.DataFrame:
+        differences = self.differences
+        sizes = differences.value.abs().groupby(differences.groups).mean()
+        return differences[differences.groups.isin(sizes.nlargest(_MOST_PAIRS).index)]
 
     def _left_out(self) -> list[str]:
         return [c.name for c in self.table.layout.columns if c.name not in self.features]
@@ -93,8 +105,11 @@ class Diagnosis(Result):
         ]
         if self.options.components:
             notes.append(f"Noise goes on the top {self.options.components} principal components.")
-        figure = Figure(
-            figures.chernoff_curves(self.curves, self.differences),
+        figure = Plot(
+            plots.chernoff_curves,
+            (self.curves, self._widest()),
+            3.8,
+            "Each group's information, and the difference, against noise. "
             "Bands are 95% intervals. A triangle is only a lower bound; the table says why.",
         )
         rate = self.options.metric.upper()
@@ -105,14 +120,22 @@ class Diagnosis(Result):
             "threshold still can make noise look as if it gave fairness for free; the best front "
             "moves every threshold."
         )
-        costs = Figure(
-            figures.fairness_accuracy(self.trade_offs, rate),
-            "Each colour is a noise variance. The lower row has a log scale.",
+        costs = Plot(
+            plots.fairness_accuracy,
+            (self.trade_offs, rate),
+            6,
+            "Accuracy against the gap. Each colour is a noise variance. "
+            "The lower row has a log scale.",
         )
         return [
-            Section("Does noise hurt fairness?", notes, [figure], [("Estimates", self.curves)]),
             Section(
-                "What does closing the gap cost?", [method], [costs], [("Slopes", self.slopes)]
+                "Does noise hurt fairness?", notes, [figure], [Listing("Estimates", self.curves)]
+            ),
+            Section(
+                "What does closing the gap cost?",
+                [method],
+                [costs],
+                [Listing("Slopes", self.slopes)],
             ),
         ]
 
@@ -124,7 +147,7 @@ class Diagnosis(Result):
 def diagnose(
     data: Source,
     *,
-    features: Sequence[str] | None = None,
+    features: Names | None = None,
     noise_variances: Sequence[float] = NOISE_VARIANCES,
     components: int | None = None,
     estimator: RatioEstimator | chernoff.Recipe = _RECIPE,
@@ -142,7 +165,7 @@ def diagnose(
     require(
         classifier in _CLASSIFIERS, f"classifier {classifier!r} is not logistic or naive-bayes."
     )
-    options = Options(features, noise_variances, components, estimator, classifier, metric)
+    options = Options(features, noise_variances, components, estimator, classifier, metric, seed)
     return run_diagnosis(run_keys(seed).diagnose, load(data, **roles), options, stages)
 
 
@@ -174,10 +197,13 @@ def run_diagnosis(key: PRNGKeyArray, table: Table, options: Options, stages: Sta
         for name, curve in estimates.items()
     ]
     differences = []
-    for first, second in combinations(estimates, 2):
+    privileged = None if table.privileged is None else table.layout.group_names[table.privileged]
+    for first, second in combinations(sorted(estimates, key=lambda name: name == privileged), 2):
         difference = chernoff.signed_difference(estimates[first], estimates[second])
         curve = _curve(levels, difference, groups=f"{first} − {second}")
-        differences.append(curve.assign(verdict=str(chernoff.verdict(difference))))
+        differences.append(
+            curve.assign(verdict=str(chernoff.verdict(difference)), first=first, second=second)
+        )
     return Diagnosis(
         table,
         pd.concat(curves, ignore_index=True),

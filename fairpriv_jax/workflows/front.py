@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from fairpriv_jax import pareto
-from fairpriv_jax.data.files import to_csv
+from fairpriv_jax.data.writing import to_csv
 from fairpriv_jax.errors import InputError
-from fairpriv_jax.report import Figure, Section, figures
+from fairpriv_jax.report import Answers, Cloud, Listing, Plot, Section, plots
 from fairpriv_jax.workflows.assessment import GAP_MEANINGS
 from fairpriv_jax.workflows.choice import PAPER_CAVEAT, choose, cost_of_choosing
 from fairpriv_jax.workflows.result import Result
@@ -63,16 +63,21 @@ class Front(Result):
         except InputError:
             return False
 
-    def findings(self) -> list[str]:
+    def answers(self) -> Answers:
         options = self.journal.options
-        if self.trials.gap.isna().all():
-            return ["There is no front, since the validation rows give no two rates to compare."]
-        return [
-            f"Of {len(self.trials)} trials, {self.trials.on_front.sum()} are on the front. Its "
-            f"hypervolume is {self.hypervolume:.5f} on validation rows, and "
-            f"{self.test_hypervolume:.5f} on test rows.",
-            *choose(self.journal, epsilon=options["epsilon"], max_gap=options["max_gap"]).lines,
-        ]
+        lines = ["There is no front, since the validation rows give no two rates to compare."]
+        if self.trials.gap.notna().any():
+            lines = [
+                f"Of {len(self.trials)} trials, {self.trials.on_front.sum()} are on the front: no "
+                "other trial beats them in privacy, fairness and accuracy at once. A smaller ε is "
+                "more private, and a smaller gap between groups is fairer.",
+                *choose(self.journal, epsilon=options["epsilon"], max_gap=options["max_gap"]).lines,
+            ]
+        return {"Which mixes of privacy, fairness and accuracy can you have?": lines}
+
+    def settings(self) -> dict[str, dict[str, object]]:
+        options = self.journal.options
+        return {"Search": {k: v for k, v in options.items() if not isinstance(v, dict)}}
 
     def sections(self) -> list[Section]:
         options, trials = self.journal.options, self.trials
@@ -83,33 +88,42 @@ class Front(Result):
             "rows decide that; test rows are only reported. "
             f"The gap is {GAP_MEANINGS[options['metric']]}.",
             f"Hypervolume is what the front dominates, from accuracy {accuracy:.1%}, gap {gap:g} "
-            f"and ε {epsilon:g}. The majority class scores {self.journal.baselines[0]:.1%}.",
+            f"and ε {epsilon:g}. It is {self.hypervolume:.5f} on validation rows and "
+            f"{self.test_hypervolume:.5f} on test rows. "
+            f"The majority class scores {self.journal.baselines[0]:.1%}.",
             PAPER_CAVEAT + " The ε shown is the true one for DP-SGD, a little above the paper's."
             if options["preset"] == "paper"
             else "A trial's ε covers all of its stages.",
             f"That ε, at δ {options['delta']:g}, is what one trial alone costs. "
             + cost_of_choosing(self.journal),
         ]
-        plots = [
-            Figure(
-                figures.trade_offs(trials, self.journal.baselines[0]),
+        figures: list[Plot | Cloud] = [
+            Plot(
+                plots.trade_offs,
+                (trials, self.journal.baselines[0]),
+                3.4,
                 "The front, from three sides.",
             ),
-            Figure(figures.front_cloud(trials), "Drag to turn. Point at a trial for its settings."),
-            Figure(
-                figures.search_progress(self.hypervolume_curve()),
-                "A flat end suggests that more trials would add little.",
+            Cloud(trials, "Drag to turn. Point at a trial for its settings."),
+            Plot(
+                plots.search_progress,
+                (self.hypervolume_curve(),),
+                2.8,
+                "The search's progress. A flat end suggests that more trials would add little.",
             ),
         ]
-        front = trials[trials.on_front].sort_values("accuracy", ascending=False)
         domain = pd.DataFrame(options["domain"].items(), columns=["setting", "values"])
-        shown = front[["trial", "epsilon", *FIGURES, *domain.setting]]
+        shown = trials[["trial", "epsilon", *FIGURES, "on_front", *domain.setting]]
+        shown = shown.sort_values("accuracy", ascending=False)
         return [
             Section(
                 "What can you have?",
                 notes,
-                plots,
-                [("Trials on the front", shown), ("Domain", domain)],
+                figures,
+                [
+                    Listing("Trials, most accurate first", shown, is_trials=True),
+                    Listing("Domain", domain),
+                ],
             )
         ]
 

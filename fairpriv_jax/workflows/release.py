@@ -16,7 +16,7 @@ from fairpriv_jax.data.cells import listed
 from fairpriv_jax.errors import require
 from fairpriv_jax.fairness import Metric, Rule, Stage, Transform
 from fairpriv_jax.pipeline import Model
-from fairpriv_jax.report import Section
+from fairpriv_jax.report import Answers, Listing, Plot, Section, plots
 from fairpriv_jax.workflows.assessment import GAP_MEANINGS, assess
 from fairpriv_jax.workflows.result import Result, Stages, no_stages
 from fairpriv_jax.workflows.run import Run, start_run
@@ -42,13 +42,14 @@ class Training(Result):
     gaps: pd.DataFrame
     groups: pd.DataFrame
 
-    def findings(self) -> list[str]:
+    def answers(self) -> Answers:
         figures = self.summary
         lines = [
             f"The model {self._guarantee()}. "
             f"Its test accuracy is {figures['test_accuracy']:.1%}, against "
             f"{figures['majority_accuracy']:.1%} for always predicting the majority class.",
             self._gap_finding(),
+            *self._privilege_finding(),
         ]
         if not figures["beats_majority"]:
             lines.append("It is NOT USEFUL: it does not clearly beat the majority class.")
@@ -67,7 +68,11 @@ class Training(Result):
             lines.append(figures["chosen_from"])
         if figures["seeded"]:
             lines.append("Its noise came from a seed. Train without one before you release it.")
-        return lines
+        return {"Can you have a private and fair model?": lines}
+
+    def settings(self) -> dict[str, dict[str, object]]:
+        names = "delta", "metric", "max_gap", "group_blind", "seeded"
+        return {"Training": self.summary["settings"] | {name: self.summary[name] for name in names}}
 
     def sections(self) -> list[Section]:
         figures, statement = self.summary, self.model.statement
@@ -90,14 +95,22 @@ class Training(Result):
         guarantee = f"The file {MODEL} {self._guarantee()}. No other file has any guarantee."
         stages = pd.DataFrame(map(asdict, statement.stages))
         tables = [
-            ("Beside the baseline", comparison),
-            ("Gaps on test rows, with 95% intervals", self.gaps),
-            ("Rates on test rows, with 95% intervals", self.groups),
+            Listing("Beside the baseline", comparison),
+            Listing("Gaps on test rows, with 95% intervals", self.gaps),
+            Listing("Rates on test rows, with 95% intervals", self.groups),
         ]
+        height, caption = 0.9 + 0.3 * len(self.groups), "Test rates by group, with 95% intervals."
         return [
-            Section("The model", notes, tables=tables),
             Section(
-                "Privacy statement", [guarantee, *statement.terms], tables=[("Stages", stages)]
+                "The model",
+                notes,
+                [Plot(plots.group_rates, (self.groups,), height, caption)],
+                tables,
+            ),
+            Section(
+                "Privacy statement",
+                [guarantee, *statement.terms],
+                tables=[Listing("Stages", stages)],
             ),
         ]
 
@@ -110,6 +123,18 @@ class Training(Result):
         if statement.epsilon is None:
             return "is NOT PRIVATE, since one of its stages is not covered by ε"
         return f"has ε {math.ceil(statement.epsilon * 1000) / 1000:g} at δ {statement.delta:g}"
+
+    def _privilege_finding(self) -> list[str]:
+        if self.table.privileged is None:
+            return []
+        others = self.groups.drop(self.table.privileged).dropna(subset="ratio_to_privileged")
+        if others.empty:
+            return []
+        worst = others.loc[others.ratio_to_privileged.idxmin()]
+        return [
+            f"Group {worst.group} gets positive decisions at {worst.ratio_to_privileged:.0%} of "
+            f"the rate of the privileged group, {self.groups.group[self.table.privileged]}."
+        ]
 
     def _gap_finding(self) -> str:
         figures = self.summary

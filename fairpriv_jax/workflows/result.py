@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import ClassVar
 
 import jax
+from matplotlib.figure import Figure
 
 import fairpriv_jax
 from fairpriv_jax.core import Progress, silent
 from fairpriv_jax.data import Table
-from fairpriv_jax.data.files import write_text
+from fairpriv_jax.data.roles import CROSS
+from fairpriv_jax.data.writing import write_text
 from fairpriv_jax.errors import require
-from fairpriv_jax.report import Section, render
+from fairpriv_jax.report import Answers, Plot, Section, drawn, render, render_brief
 
 REPORT = "report.html"
 
@@ -35,8 +37,12 @@ class Result(ABC):
     table: Table
 
     @abstractmethod
-    def findings(self) -> list[str]:
-        """The outcome in plain sentences."""
+    def answers(self) -> Answers:
+        """The outcome in plain sentences, by question."""
+
+    @abstractmethod
+    def settings(self) -> dict[str, dict[str, object]]:
+        """What was asked for, by job."""
 
     @abstractmethod
     def sections(self) -> list[Section]:
@@ -46,25 +52,45 @@ class Result(ABC):
     def contents(self) -> dict[str, str]:
         """The text of its `FILES`, by name."""
 
+    def findings(self) -> list[str]:
+        """The outcome in plain sentences."""
+        return [line for lines in self._all_answers().values() for line in lines]
+
+    def plot(self) -> Figure:
+        """The report's plots, as one matplotlib figure."""
+        figures = [figure for section in self.sections() for figure in section.figures]
+        return drawn([figure for figure in figures if isinstance(figure, Plot)])
+
     def __repr__(self) -> str:
         return "\n".join(self.findings())
+
+    def _repr_html_(self) -> str:
+        return render_brief(self._title(), self._all_answers(), self.sections())
+
+    def _title(self) -> str:
+        return f"{self.TITLE}: {self.table.name}"
+
+    def _all_answers(self) -> Answers:
+        return {**self.answers(), "How was the table read?": self.table.notes}
 
     def report(self) -> str:
         """One HTML page that needs no network. It is not private."""
         layout = self.table.layout
-        blank = self.table.blank_rows
         libraries = ("jax", "flax", "optax", "diffrax", "numpyro")
         record = {
-            "Data": f"{self.table.name}: {len(self.table.rows):,} rows"
-            + (f", after leaving out {blank:,} empty ones" if blank else ""),
+            "Data": f"{self.table.name}: {len(self.table.rows):,} rows",
             "Label": f"{layout.label}, positive when {layout.label_values[1]}",
-            "Groups": f"{layout.group}: {', '.join(layout.group_names)}",
+            "Groups": f"{CROSS.join(layout.group_columns)}: {', '.join(layout.group_names)}",
             "Features": ", ".join(column.name for column in layout.columns),
+            **{
+                f"{job} settings": "; ".join(f"{name}: {value}" for name, value in given.items())
+                for job, given in self.settings().items()
+            },
             "Versions": f"fairpriv-jax {fairpriv_jax.__version__}, "
             + ", ".join(f"{name} {version(name)}" for name in libraries),
-            "Device": jax.devices()[0].device_kind,
+            "Device": f"{jax.device_count()} × {jax.devices()[0].device_kind}",
         }
-        return render(f"{self.TITLE}: {self.table.name}", self.findings(), self.sections(), record)
+        return render(self._title(), self._all_answers(), self.sections(), record)
 
     @classmethod
     def is_stopped(cls, folder: str | Path) -> bool:

@@ -1,7 +1,7 @@
 """What a run settles before any work: its random streams, the split of its rows, and its budget."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -9,7 +9,8 @@ from jaxtyping import PRNGKeyArray
 
 from fairpriv_jax.core import host_generator
 from fairpriv_jax.data import Source, Table
-from fairpriv_jax.data.table import as_frame, filled_rows, read_rows
+from fairpriv_jax.data.sources import open_source
+from fairpriv_jax.data.table import read_rows, without_empty_rows
 from fairpriv_jax.errors import require
 from fairpriv_jax.fairness import Metric
 from fairpriv_jax.pipeline import Budget, Rows, make_budget
@@ -60,8 +61,9 @@ def start_run(
     if test is None:
         rows, held_out = hold_out(keys.test_split, table.rows)
     else:
-        frame = as_frame(test)
-        rows, held_out = table.rows, read_rows(frame[filled_rows(frame)], table.layout)
+        frame, notes = without_empty_rows(open_source(test))
+        rows, held_out = table.rows, read_rows(frame, table.layout, table.decimal)
+        table = replace(table, notes=(*table.notes, *(f"Test table: {note}" for note in notes)))
         require(len(held_out) > 0, "The test table has no rows.")
     budget = make_budget(
         epsilon=epsilon, delta=delta, max_gap=max_gap, rows=len(rows), metric=metric

@@ -1,6 +1,5 @@
 """The numbers that a diagnosis compares: each group's negative and positive rows, standardised."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,8 @@ import pandas as pd
 
 from fairpriv_jax.chernoff import FEWEST_ROWS
 from fairpriv_jax.data import Table
-from fairpriv_jax.data.cells import as_numbers, find_column, listed
+from fairpriv_jax.data.cells import Names, find_columns, listed
+from fairpriv_jax.data.numbers import as_numbers
 from fairpriv_jax.errors import InputError, require
 from fairpriv_jax.pipeline import Numeric
 
@@ -26,7 +26,7 @@ class Samples:
     omissions: tuple[str, ...]
 
 
-def group_samples(table: Table, features: Sequence[str] | None, components: int | None) -> Samples:
+def group_samples(table: Table, features: Names | None, components: int | None) -> Samples:
     numbers = _standardised(table, features)
     complete = numbers.notna().all(axis=1).to_numpy()
     x = numbers.to_numpy()
@@ -61,13 +61,12 @@ def group_samples(table: Table, features: Sequence[str] | None, components: int 
     return Samples(pairs, tuple(numbers.columns), tuple(omissions))
 
 
-def _standardised(table: Table, features: Sequence[str] | None) -> pd.DataFrame:
+def _standardised(table: Table, features: Names | None) -> pd.DataFrame:
     """The chosen columns, less any that is constant or repeats another in other units."""
     layout = table.layout
     if features is None:
         features = [column.name for column in layout.columns if isinstance(column, Numeric)]
-    columns = [find_column(table.frame, name) for name in features]
-    values = {column.name: as_numbers(column) for column in columns}
+    values = as_numbers(find_columns(table.frame, features), table.decimal)
     require(layout.label not in values, f"The label {layout.label!r} cannot be a feature.")
     numbers = pd.DataFrame(values)
     infinite = numbers.columns[np.isinf(numbers).any()]

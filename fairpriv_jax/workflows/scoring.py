@@ -6,23 +6,28 @@ import numpy as np
 import pandas as pd
 
 from fairpriv_jax.data import Source
-from fairpriv_jax.data.table import as_frame, filled_rows, read_groups, read_values
+from fairpriv_jax.data.cells import filled_rows
+from fairpriv_jax.data.numbers import Mark
+from fairpriv_jax.data.sources import open_source
+from fairpriv_jax.data.table import read_groups, read_values
 from fairpriv_jax.errors import require
 from fairpriv_jax.pipeline import Model
 
 MODEL = "release/model.json"
 
 
-def predict(model: Model | str | Path, rows: Source) -> pd.DataFrame:
+def predict(
+    model: Model | str | Path, rows: Source, *, decimal: Mark | None = None
+) -> pd.DataFrame:
     """A `prediction` for each raw row, in the label's own values. An empty row gets none."""
     if not isinstance(model, Model):
         model = Model.from_json(_model_path(model).read_bytes())
-    frame, layout = as_frame(rows), model.layout
+    frame, layout = open_source(rows).frame, model.layout
     filled = filled_rows(frame)
-    kept = frame[filled]
+    kept = frame if filled.all() else frame[filled]
     groups = np.zeros(len(kept), int) if model.group_blind else read_groups(kept, layout)
     decisions = np.full(len(frame), -1)
-    decisions[filled] = model.decide(read_values(kept, layout), groups)
+    decisions[filled] = model.decide(read_values(kept, layout, decimal), groups)
     labels = pd.Series(layout.label_values, dtype=None if filled.all() else object)
     return labels.reindex(decisions).set_axis(frame.index).to_frame("prediction")
 

@@ -12,7 +12,7 @@ import pandas as pd
 from fairpriv_jax import pareto
 from fairpriv_jax.core import host_generator
 from fairpriv_jax.data import Roles, Source, load
-from fairpriv_jax.data.files import write_text
+from fairpriv_jax.data.writing import write_text
 from fairpriv_jax.errors import require
 from fairpriv_jax.fairness import Metric
 from fairpriv_jax.workflows.front import Front, reference_point

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from fairpriv_jax.data import Roles, Source, load
-from fairpriv_jax.report import Section
-from fairpriv_jax.workflows.diagnosis import Diagnosis, Options, run_diagnosis
+from fairpriv_jax.report import Answers, Section
+from fairpriv_jax.workflows.diagnosis import QUESTION, Diagnosis, Options, run_diagnosis
 from fairpriv_jax.workflows.front import Front
 from fairpriv_jax.workflows.release import Training, make_recipe, run_training
 from fairpriv_jax.workflows.result import Result, Stages, no_stages
@@ -27,8 +27,12 @@ class Study(Result):
     training: Training
     omissions: tuple[str, ...]
 
-    def findings(self) -> list[str]:
-        return [*self.omissions, *(line for part in self._parts() for line in part.findings())]
+    def answers(self) -> Answers:
+        found = {k: v for part in self._parts() for k, v in part.answers().items()}
+        return {QUESTION: self.omissions} | found
+
+    def settings(self) -> dict[str, dict[str, object]]:
+        return {k: v for part in self._parts() for k, v in part.settings().items()}
 
     def sections(self) -> list[Section]:
         return [section for part in self._parts() for section in part.sections()]
@@ -60,7 +64,7 @@ def study(
     planned = plan_search(run, trials, "ehvi", "covered", _LIKE_TRAIN, seed)
     diagnosis, skipped = None, []
     try:
-        diagnosis = run_diagnosis(run.keys.diagnose, run.table, Options(), stages)
+        diagnosis = run_diagnosis(run.keys.diagnose, run.table, Options(seed=seed), stages)
     except NothingToCompareError as error:
         skipped = [f"There is no diagnosis. {error}"]
     front = run_search(run, *planned, stages)

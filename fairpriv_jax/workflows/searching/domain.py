@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fairpriv_jax.data.cells import listed
-from fairpriv_jax.data.files import read_toml
+from fairpriv_jax.data.reading import read_toml
 from fairpriv_jax.errors import InputError, require
 from fairpriv_jax.fairness import Metric
 from fairpriv_jax.fairness.metrics import strata

@@ -1,0 +1,69 @@
+"""The papers' data sets. Adult ships with the package, and the others are fetched once."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from fairpriv_jax.cache import cache_folder
+from fairpriv_jax.core import Progress, silent
+from fairpriv_jax.data.builtin import hsls, meps, mnist
+from fairpriv_jax.data.builtin.download import download
+from fairpriv_jax.data.reading import Notes, read_frame
+from fairpriv_jax.data.writing import to_csv, write_text
+from fairpriv_jax.errors import require
+
+DOWNLOADS = {"meps": meps.MEPS, "hsls": hsls.HSLS, "mnist": mnist.MNIST}
+NAMES = ("adult", *DOWNLOADS)
+_FOLDER = Path(__file__).parent
+
+
+def schema_path(schema: str | Path) -> Path:
+    """A built-in data set's name stands for its schema."""
+    return _FOLDER / f"{schema}.toml" if schema in NAMES else Path(schema)
+
+
+def read(name: str, path: str | Path | None = None) -> tuple[pd.DataFrame, Notes]:
+    if name == "adult":
+        require(path is None, "adult ships with the package, and takes no --path.")
+        return read_frame(_FOLDER / "adult.csv.gz")
+    published = DOWNLOADS[name]
+    if path is not None:
+        return published.read(Path(path)), list(published.notes)
+    require(
+        _cached(name).is_file(),
+        f"{name} is not on this machine yet. Run `fairpriv fetch {name}`, or give a local copy "
+        "with --path.",
+    )
+    return read_frame(_cached(name))[0], list(published.notes)
+
+
+def fetch(
+    name: str,
+    *,
+    accept_terms: bool = False,
+    path: str | Path | None = None,
+    mirror: str | None = None,
+    progress: Progress = silent,
+) -> Path:
+    """Prepares a data set in the cache, after which its name alone opens it.
+
+    It comes from a local `path`, or else from the publisher or a `mirror` of its folder.
+    """
+    require(
+        name in DOWNLOADS, f"There is nothing to fetch for {name!r}; use {', '.join(DOWNLOADS)}."
+    )
+    published = DOWNLOADS[name]
+    if path is None:
+        require(
+            accept_terms,
+            f"{published.terms} If you accept that, add --accept-terms to download it.",
+        )
+        frame = download(published, cache_folder() / "downloads" / name, mirror, progress)
+    else:
+        frame = published.read(Path(path))
+    write_text(_cached(name), to_csv(frame))
+    return _cached(name)
+
+
+def _cached(name: str) -> Path:
+    return cache_folder() / "data" / f"{name}.csv"

@@ -1,0 +1,164 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairpriv_jax import InputError, data
+from fairpriv_jax.data import limits
+from fairpriv_jax.data.numbers import as_numbers
+from fairpriv_jax.data.writing import to_csv, write_text
+
+
+def assert_same_rows(found, expected):
+    np.testing.assert_array_equal(found.rows.labels, expected.rows.labels)
+    np.testing.assert_array_equal(found.rows.groups, expected.rows.groups)
+    for ours, theirs in zip(found.rows.values.values(), expected.rows.values.values(), strict=True):
+        np.testing.assert_array_equal(
+            getattr(ours, "codes", ours), getattr(theirs, "codes", theirs)
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [
+        ("tabs.tsv", lambda t: t.replace(",", "\t").encode()),
+        ("excel.csv", lambda t: t.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig")),
+        ("padded.csv", lambda t: t.replace(",", " , ").encode()),
+        (
+            "quoted.csv",
+            lambda t: "\n".join(f'"{row}"' for row in t.split()).replace(",", '","').encode(),
+        ),
+        ("cased.csv", lambda t: t.replace("team,approved", "Team,APPROVED").encode()),
+        ("gaps.csv", lambda t: ("\n" + t + "\n,,,,\n").encode()),
+        ("upper.csv", lambda t: t.replace("yes", "YES", 3).replace(",a,", ",A,", 3).encode()),
+        ("title.csv", lambda t: ("Loans, by team\n\n" + t).encode("utf-8-sig")),
+        ("sheet.csv", lambda t: ("Loans,,,,\n,,,,\n" + t).replace(",", ";").encode()),
+        ("german.csv", lambda t: t.replace(",", ";").replace(".", ",").encode()),
+        ("packed.tsv.gz", lambda t: gzip.compress(t.replace(",", "\t").encode())),
+        ("packed.csv.gz", lambda t: gzip.compress(t.encode())),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_the_frame(people, roles, tmp_path, name, saved):
+    (tmp_path / name).write_bytes(saved(people[:200].to_csv(index=False)))
+    assert_same_rows(data.load(tmp_path / name, **roles), data.load(people[:200], **roles))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"\n\n", "is empty"),
+        ("a,b\n1,2".encode("utf-16"), "not UTF-8"),
+        (b"a," * 2001, "limit is 2,000"),
+        ("é,b\n".encode("latin-1"), "UTF8"),
+        (b"a,b\n1,2,3\n", "Row #2"),
+        (b"a,b\n1\n", "got 1"),
+        (b'a,b\n1,"x\n2,y\n3,"z\n', "Row 2 .* quote"),
+    ],
+)
+def test_an_unreadable_file_is_refused_with_its_cause(roles, tmp_path, content, message):
+    (tmp_path / "t.csv").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        data.load(tmp_path / "t.csv", **roles)
+
+
+def test_text_is_not_written_as_a_formula():
+    frame = pd.DataFrame({"name": ["=1+1", "@x", "-2+3", "-1", "+", ">50K"]})
+    assert to_csv(frame).split() == ["name", "'=1+1", "'@x", "'-2+3", "-1", "+", ">50K"]
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    write_text(tmp_path / "f", "old")
+    with pytest.raises(UnicodeError):
+        write_text(tmp_path / "f", "new \ud800")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx"])
+def test_parquet_and_excel_read_like_the_frame(people, roles, tmp_path, suffix):
+    frame, path = (
+        people[:200].assign(age=people.age.mask(people.age < 25)),
+        tmp_path / f"t.{suffix}",
+    )
+    if suffix == "xlsx":
+        frame.to_excel(path, index=False, startrow=2, startcol=1, na_rep="?")
+    else:
+        frame.set_index("team").to_parquet(path)
+    assert_same_rows(data.load(path, **roles), data.load(frame, **roles))
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(InputError, match="Cannot read"):
+        data.load(path, **roles)
+
+
+def test_rows_left_out_are_counted(people, roles, tmp_path):
+    (tmp_path / "t.csv").write_text("Loans\n" + people[:200].to_csv(index=False) + ",,,,\n" * 3)
+    title, empty = data.load(tmp_path / "t.csv", **roles).notes
+    assert ("row 2" in title, empty) == (True, "Empty rows left out: 3.")
+
+
+@pytest.mark.parametrize(
+    ("cells", "decimal", "expected"),
+    [
+        (["1,5", "1.234,5", "1,234", "?"], None, [1.5, 1234.5, 1.234, np.nan]),
+        (["1.5", "1,234", " 1'000 ", "NA"], None, [1.5, 1234, 1000, np.nan]),
+        (["−2,5", "1\u202f000,25"], None, [-2.5, 1000.25]),
+        (["1,234", "2.000"], ",", [1.234, 2000]),
+        ([1.234, "2,5"], None, [1.234, 2.5]),
+        (["1,234", "7"], None, "unclear"),
+        (["1,5", "1.234"], None, "unclear"),
+        (["1.5"], ",", "should hold numbers"),
+    ],
+)
+def test_a_number_is_read_under_one_decimal_mark_or_refused(cells, decimal, expected):
+    columns = [pd.Series(cells, name="x")]
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            as_numbers(columns, decimal)
+    else:
+        np.testing.assert_array_equal(as_numbers(columns, decimal)["x"], expected)
+
+
+def test_one_more_row_never_changes_what_other_cells_mean():
+    cells, generator = (
+        ["1", "1,234", "1.234", "1,5", "1.5", "1.234,5", "1,234.5"],
+        np.random.default_rng(0),
+    )
+    compared = 0
+    for _ in range(150):
+        frame = pd.DataFrame(
+            generator.choice(cells, (2, 2), p=[0.4] + [0.1] * 6), columns=["a", "b"]
+        )
+        try:
+            fewer, more = (as_numbers([part.a, part.b]) for part in (frame[:1], frame))
+        except InputError:
+            continue
+        compared += 1
+        assert all(fewer[name][0] == more[name][0] for name in "ab")
+    assert compared > 30
+
+
+@pytest.mark.parametrize("limit", ["MOST_ROWS", "MOST_CELLS"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_table_past_a_limit_is_refused(people, roles, tmp_path, monkeypatch, limit, suffix):
+    monkeypatch.setattr(limits, limit, len(people) - 1)
+    getattr(people, f"to_{suffix}")(tmp_path / f"t.{suffix}", index=False)
+    with pytest.raises(InputError, match="limit of 11,999"):
+        data.load(tmp_path / f"t.{suffix}", **roles)
+
+
+def test_public_files_are_read_as_pandas_reads_them(shared):
+    for name, label, group in (
+        ("bank-additional-full.csv.gz", "y", "marital"),
+        ("student-por.csv", "higher", "sex"),
+    ):
+        path = shared / "user-files" / name
+        table, expected = (
+            data.load(path, label=label, positive="yes", group=group),
+            pd.read_csv(path, sep=";"),
+        )
+        assert len(table.layout.columns) == expected.shape[1] - 2
+        for column in expected.select_dtypes("number"):
+            np.testing.assert_allclose(table.rows.values[column], expected[column])
+    with pytest.raises(InputError, match="must have two values"):
+        data.load(shared / "user-files/communities_with_header.csv", label="ViolentCrimesPerPop")
