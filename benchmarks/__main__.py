@@ -6,7 +6,7 @@ import os
 import sys
 
 NAMES = ["commands", "dpsgd", "accounting", "stages", "proposal", "chernoff"]
-LONG = ["training", "gdp", "hypervolume", "searches", "accuracy", "gpu"]
+LONG = ["training", "gdp", "hypervolume", "searches", "accuracy", "scale", "gpu"]
 
 
 def main() -> int:

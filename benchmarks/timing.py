@@ -1,6 +1,10 @@
 """Clocks and output shared by the benchmarks."""
 
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -19,6 +23,25 @@ def seconds(work: Callable[[], Any]) -> float:
 def cold_and_warm(work: Callable[[], Any], repeats: int = 3) -> tuple[float, float]:
     """The first call, which includes compiling, and the median of the next few."""
     return seconds(work), statistics.median(seconds(work) for _ in range(repeats))
+
+
+def process(folder: str, *arguments: str) -> tuple[float, float]:
+    """Seconds and peak gigabytes of a new Python process, whose cache is in `folder`."""
+    environment = os.environ | {"FAIRPRIV_CACHE": os.path.join(folder, "cache")}
+    start = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as log:
+        child = subprocess.Popen(
+            [sys.executable, *arguments], cwd=folder, env=environment, stdout=log, stderr=log
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        if status != 0:
+            log.seek(0)
+            raise RuntimeError(f"{' '.join(arguments)} failed:\n{log.read()}")
+    return time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def fairpriv(folder: str, command: str) -> tuple[float, float]:
+    return process(folder, "-m", "fairpriv_jax", *command.split())
 
 
 def show(title: str, rows: Iterable[Row]) -> None:

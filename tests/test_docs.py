@@ -26,11 +26,33 @@ def test_the_fairness_page_runs_and_its_stage_is_covered():
     assert names["uncovered"].summary["epsilon"] is None
 
 
-def test_the_python_page_runs_and_its_results_are_sound():
+def test_the_python_page_runs_and_agrees_with_aif360(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     names = run_page("python.md")
+    assert -0.06 < names["metric"].statistical_parity_difference() < 0
+    assert names["scores"].min() > 0.83
+
+
+def test_the_functions_page_runs_and_its_results_are_sound():
+    names = run_page("functions.md")
     logits = names["model"].apply({"params": names["trained"]}, names["x"])[:, 0]
     assert ((logits > 0) == names["y"]).mean() > 0.84
     assert names["found"].on_front.sum() > 8
+
+
+def test_every_snippet_and_example_has_a_test_and_every_link_a_target():
+    tests = Path(__file__).read_text(encoding="utf-8")
+    assert all(path.name in tests for path in (ROOT / "examples").glob("*.py"))
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        text = page.read_text(encoding="utf-8")
+        assert "```python" not in text or f'run_page("{page.name}")' in tests
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#?([^):]*)\)", text):
+            path = page.parent / target if target else page
+            assert path.is_file()
+            if anchor:
+                assert f"# {anchor.replace('-', ' ')}\n" in path.read_text("utf-8").lower().replace(
+                    "-", " "
+                )
 
 
 def test_ci_calls_the_readmes_test_command():

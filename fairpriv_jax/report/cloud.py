@@ -50,9 +50,9 @@ def front_cloud(trials: pd.DataFrame) -> Markup:
             "camera": {"eye": {"x": -1.5, "y": -1.5, "z": 0.7}, "center": {"z": -0.15}},
         },
     )
-    return Markup(
-        figure.to_html(full_html=False, include_plotlyjs=True, config={"displaylogo": False})
-    )
+    # The buttons are listed, so that none can offer to upload the figures.
+    config = {"displaylogo": False, "modeBarButtons": [["toImage", "resetCameraDefault3d"]]}
+    return Markup(figure.to_html(full_html=False, include_plotlyjs=True, config=config))
 
 
 def _lines(row: Mapping[str, object]) -> list[str]:

@@ -30,6 +30,7 @@ class Listing:
     heading: str
     frame: pd.DataFrame
     is_trials: bool = False
+    is_folded: bool = False
 
 
 @dataclass(frozen=True)

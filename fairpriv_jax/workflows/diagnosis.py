@@ -129,13 +129,16 @@ class Diagnosis(Result):
         )
         return [
             Section(
-                "Does noise hurt fairness?", notes, [figure], [Listing("Estimates", self.curves)]
+                "Does noise hurt fairness?",
+                notes,
+                [figure],
+                [Listing("Estimates", self.curves, is_folded=True)],
             ),
             Section(
                 "What does closing the gap cost?",
                 [method],
                 [costs],
-                [Listing("Slopes", self.slopes)],
+                [Listing("Slopes", self.slopes, is_folded=True)],
             ),
         ]
 

@@ -122,7 +122,7 @@ class Front(Result):
                 figures,
                 [
                     Listing("Trials, most accurate first", shown, is_trials=True),
-                    Listing("Domain", domain),
+                    Listing("Domain", domain, is_folded=True),
                 ],
             )
         ]

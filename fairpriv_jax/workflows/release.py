@@ -132,8 +132,9 @@ class Training(Result):
             return []
         worst = others.loc[others.ratio_to_privileged.idxmin()]
         return [
-            f"Group {worst.group} gets positive decisions at {worst.ratio_to_privileged:.0%} of "
-            f"the rate of the privileged group, {self.groups.group[self.table.privileged]}."
+            f"On its {worst.rows:,} test rows, group {worst.group} gets positive decisions at "
+            f"{worst.ratio_to_privileged:.0%} of the rate of the privileged group, "
+            f"{self.groups.group[self.table.privileged]}."
         ]
 
     def _gap_finding(self) -> str:
