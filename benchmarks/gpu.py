@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from fairpriv_jax.sweep import stack, sweep
 
 import fairpriv_jax
 from benchmarks import dpsgd, proposal
@@ -15,7 +16,6 @@ from benchmarks.timing import Row, cold_and_warm, seconds, show
 from fairpriv_jax import chernoff, pareto, privacy
 from fairpriv_jax.networks import MLP
 from fairpriv_jax.pareto.surrogate import fit_surrogate
-from fairpriv_jax.sweep import stack, sweep
 
 
 def _gaussians(seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -37,6 +38,7 @@ def roles():
 def fairpriv(monkeypatch, capsys, tmp_path):
     """Runs a command in this process, and returns its exit code, output and error output."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # the command sets JAX's variables
 
     def run(command):
         monkeypatch.setattr(sys, "argv", ["fairpriv", *command.split()])

@@ -26,7 +26,7 @@ def test_cross_validation_needs_no_groups_to_score_by_default(xyg):
 
 def test_group_thresholds_clone_route_and_pickle(xyg):
     x, y, groups = xyg
-    classifier = FairPrivateClassifier(group_blind=False, pos_label="no", random_state=0)
+    classifier = FairPrivateClassifier(group_blind=False, pos_label="No", random_state=0)
     with sklearn.config_context(enable_metadata_routing=True):
         scores = cross_val_score(
             classifier,

@@ -31,7 +31,8 @@ def test_adult_is_whole_and_its_schema_fits_it():
         (lambda t: t.assign(team="a"), {}, "2 to 100 values, but has 1"),
         (lambda t: t.assign(team=t.team.mask(t.index < 3)), {}, "'team' is empty or NA in 3 rows"),
         (lambda t: t.assign(age="$" + t.age.astype(str)), {}, "'age' should hold numbers"),
-        (lambda t: t.assign(age=t.age.astype(str) + " yrs"), {}, "'age' should hold numbers"),
+        (lambda t: t.assign(age=t.age.astype(str) + " km/h"), {}, "'age' should hold numbers"),
+        (lambda t: t.assign(age="US$" + t.age.astype(str)), {}, "'age' should hold numbers"),
         (
             lambda t: t.assign(age=t.age.astype(str).where(t.index < 60, "none given")),
             {},
@@ -96,14 +97,24 @@ def test_identifiers_text_and_dates_are_left_out_and_named(people, roles):
         "born": days,
         "seen": days.strftime("%d.%m.%Y"),
         "stamp": days.strftime("%Y%m%d").astype(int),
+        "month": days.to_period("M").astype(str) + np.where(np.arange(count) % 2, "", "-01"),
+        "sas": pd.Series(days.strftime("%d%b%Y")).mask(np.arange(count) % 5 == 0, "unknown"),
+        "remark": [f"late by {i} days" if i % 3 == 0 else "no comment" for i in range(count)],
         "blank": np.nan,
     }
-    kept = {"wealth": generator.integers(0, 10**8, count), "region_id": np.arange(count) % 9}
+    kept = {
+        "wealth": generator.integers(0, 10**8, count),
+        "region_id": np.arange(count) % 9,
+        "paid": generator.integers(0, 5000, count),
+        "sparse": np.where(np.arange(count) % 2, "5", "NA"),
+        "band": generator.choice(["<25", "25-40", ">40"], count),
+    }
     frame = people.assign(**extra, **kept)
     table = data.load(frame, **roles)
     assert names(table) == ["income", "age", "job", *kept]
     assert all(repr(name) in " ".join(table.notes) for name in extra)
     assert "'customerID' repeats" in table.notes[-1]
+    assert "'customerID' repeats" in data.load(frame, **roles, columns=frame.columns[:2]).notes[-1]
     assert data.load(frame, **roles, columns="Number,job").layout.columns == (
         Numeric("number"),
         Categorical("job"),
@@ -141,6 +152,8 @@ def test_a_crossed_model_reopens_and_ignores_letter_case(people, roles):
     expected = fairpriv_jax.predict(training.model, frame)
     assert fairpriv_jax.predict(reopened, shouted).equals(expected)
     assert (expected.prediction == frame.approved).mean() > 0.7
+    with pytest.warns(UserWarning, match="no value of column 'job'"):
+        fairpriv_jax.predict(reopened, frame.assign(job="17"))
 
 
 def test_arrays_go_out_and_come_back(people, roles):

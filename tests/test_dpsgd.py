@@ -14,7 +14,7 @@ from fairpriv_jax import InputError, networks, privacy
 from fairpriv_jax.networks import MLP
 from fairpriv_jax.privacy import Mechanism, clipped_gradient_sum, dp_sgd, logistic_loss, secret_key
 from fairpriv_jax.privacy.noise import standard_normal
-from fairpriv_jax.sweep import stack, sweep
+from fairpriv_jax.sweeps import map_lanes, stack
 
 KEY = jax.random.key(0)
 
@@ -221,7 +221,7 @@ def test_every_setting_can_differ_across_the_lanes_of_one_trace():
         )
 
     lanes = [(Mechanism(1.0, 0.1, 7), 1.0, 0.01), (Mechanism(0.0, 0.5, 20), np.inf, 0.05)]
-    together = sweep(run, KEY, stack(lanes))
+    together = map_lanes(run, KEY, stack(lanes), chunk_size=len(lanes))
     alone = stack([jax.jit(run)(jax.random.fold_in(KEY, i), s) for i, s in enumerate(lanes)])
     chex.assert_tree_all_finite(together)
     chex.assert_trees_all_close(together, alone, atol=1e-4)
@@ -297,8 +297,8 @@ def test_lanes_differ_in_settings_share_one_trace_and_ignore_chunking():
     mechanisms = [Mechanism(1.0, 0.1, 7), Mechanism(1.0, 0.1, 7), Mechanism(3.0, 0.9, 40)]
     chex.clear_trace_counter()
     lane = chex.assert_max_traces(total_update, n=1)
-    chunked = sweep(lane, KEY, stack(mechanisms), rows, chunk_size=2)
-    again = sweep(lane, KEY, stack(mechanisms), rows, chunk_size=2)
+    chunked = map_lanes(lane, KEY, stack(mechanisms), rows, chunk_size=2)
+    again = map_lanes(lane, KEY, stack(mechanisms), rows, chunk_size=2)
     alone = [total_update(jax.random.fold_in(KEY, i), m, rows) for i, m in enumerate(mechanisms)]
     np.testing.assert_allclose(chunked, alone, atol=1e-4)
     np.testing.assert_array_equal(chunked, again)

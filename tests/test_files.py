@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairpriv_jax import InputError, data
+from fairpriv_jax import InputError, data, predict, train
 from fairpriv_jax.data import limits
 from fairpriv_jax.data.numbers import as_numbers
 from fairpriv_jax.data.writing import to_csv, write_text
@@ -162,3 +162,22 @@ def test_public_files_are_read_as_pandas_reads_them(shared):
             np.testing.assert_allclose(table.rows.values[column], expected[column])
     with pytest.raises(InputError, match="must have two values"):
         data.load(shared / "user-files/communities_with_header.csv", label="ViolentCrimesPerPop")
+
+
+def test_points_beside_semicolons_need_the_mark_and_the_model_keeps_it(people, roles, tmp_path):
+    path = tmp_path / "t.csv"
+    people.assign(income=people.income.map("{:,.0f}".format).str.replace(",", ".")).to_csv(
+        path, sep=";", index=False
+    )
+    with pytest.raises(InputError, match="decimal mark is unclear"):
+        data.load(path, **roles)
+    train(path, **roles, decimal=",", seed=0).save(tmp_path)
+    assert predict(tmp_path, path).equals(predict(tmp_path, people))
+
+
+def test_line_breaks_in_quotes_and_spaces_before_them_are_read(tmp_path):
+    rows = '1, "a",0,"Flat 1, 2 High St,\nLeeds, UK"\n "2",b,1,here\n' * 50
+    (tmp_path / "t.csv").write_text('Title\n"age\n(years)", "g",y,home\n' + rows)
+    table = data.load(tmp_path / "t.csv", label="y", positive=1, group="g")
+    assert table.layout.group_names == ("a", "b")
+    np.testing.assert_array_equal(table.rows.values["age\n(years)"], [1, 2] * 50)

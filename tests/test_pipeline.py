@@ -49,7 +49,7 @@ def test_the_noise_that_is_drawn_adds_up_to_the_stated_budget(people, roles, mon
         monkeypatch.setattr(
             import_module(f"{pipeline.__name__}.{module}"), "release_counts", spy_counts
         )
-    monkeypatch.setattr(pipeline.fit, "dp_sgd", spy_training)
+    monkeypatch.setattr(import_module("fairpriv_jax.pipeline.fit"), "dp_sgd", spy_training)
     people = people[
         : 11_000 + len(options)
     ]  # a shape of its own, so that nothing compiled is shared with a spy

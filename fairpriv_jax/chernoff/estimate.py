@@ -17,12 +17,11 @@ from fairpriv_jax.chernoff.second_opinions import reviewed
 from fairpriv_jax.core import Progress, host_generator, silent
 from fairpriv_jax.errors import require
 from fairpriv_jax.ratio import Pair, RatioEstimator, TimeScore
-from fairpriv_jax.sweep import on_cpu, stack, sweep
+from fairpriv_jax.sweeps import map_lanes, stack
 
 FEWEST_ROWS = 20
 Samples = Sequence[Sequence[ArrayLike]]
 _DEFAULT = Recipe()
-_GPU_CHUNK_ROWS = 4_000_000
 _read_out = jax.jit(pooled_read_out)
 
 
@@ -98,13 +97,12 @@ def over_noise(
     grid = np.meshgrid(
         np.arange(len(samples)), np.array(noise_variances, np.float32), indexing="ij"
     )
-    lanes = sweep(
+    lanes = map_lanes(
         _lane_of(function),
         fit_key,
         tuple(axis.ravel() for axis in grid),
         pairs,
         recipe,
-        chunk_size=1 if on_cpu() else max(_GPU_CHUNK_ROWS // capacity, 1),
         progress=progress,
     )
     return jax.tree.map(lambda leaf: leaf.reshape(grid[0].shape + leaf.shape[1:]), lanes)

@@ -1,5 +1,6 @@
 """The commands. Each passes its arguments to one function of the library."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,6 +8,8 @@ import typer
 
 import fairpriv_jax
 from fairpriv_jax.cli.options import (
+    CLUSTER,
+    ROLES,
     Decimal,
     Delta,
     Epsilon,
@@ -17,8 +20,9 @@ from fairpriv_jax.cli.options import (
     Seed,
     reads_table,
 )
-from fairpriv_jax.cli.running import progress_display, run_workflow, say
+from fairpriv_jax.cli.running import run_workflow, say
 from fairpriv_jax.errors import InputError, require
+from fairpriv_jax.progress import progress_display
 
 app = typer.Typer(
     help="Diagnose, map and train private and fair classifiers. Try: fairpriv study adult",
@@ -28,7 +32,7 @@ app = typer.Typer(
 
 
 @app.command()
-@reads_table()
+@reads_table(ROLES, CLUSTER)
 def study(
     context: typer.Context,
     out: Out = None,
@@ -44,7 +48,7 @@ def study(
 
 
 @app.command()
-@reads_table()
+@reads_table(ROLES, CLUSTER)
 def diagnose(
     context: typer.Context,
     out: Out = None,
@@ -78,7 +82,7 @@ def diagnose(
 
 
 @app.command()
-@reads_table()
+@reads_table(ROLES, CLUSTER)
 def search(
     context: typer.Context,
     out: Out = None,
@@ -119,7 +123,7 @@ def choose(
 
 
 @app.command()
-@reads_table()
+@reads_table(ROLES)
 def train(
     context: typer.Context,
     out: Out = None,
@@ -175,13 +179,16 @@ def predict(
         with out.open("rb") as file:
             replaceable = file.readline(100).strip() in (b"", b"prediction")
         require(replaceable, f"{out} holds something else; choose another --out, or --overwrite.")
-    predictions = fairpriv_jax.predict(folder, rows, decimal=decimal)
+    with warnings.catch_warnings(record=True) as doubts:
+        predictions = fairpriv_jax.predict(folder, rows, decimal=decimal)
+    for doubt in doubts:
+        say(f"Warning: {doubt.message}", err=True)
     write_text(out, to_csv(predictions))
     say(f"Wrote {len(predictions):,} predictions to {out}")
 
 
 @app.command()
-@reads_table(without="schema")
+@reads_table({name: option for name, option in ROLES.items() if name != "schema"})
 def schema(
     context: typer.Context,
     out: Annotated[Path, typer.Option(help="The TOML file to write.")] = Path("schema.toml"),

@@ -35,7 +35,7 @@ def _about_table(text: str, metavar: str | None = None) -> Any:
 Decimal = Annotated[
     Literal[".", ","] | None, _about_table("The decimal mark, if the numbers leave it unclear.")
 ]
-_ROLES = {
+ROLES = {
     "label": Annotated[
         str | None, _about_table("The column to predict, with two values.", "COLUMN")
     ],
@@ -53,18 +53,31 @@ _ROLES = {
 }
 
 
-def reads_table(without: str | None = None) -> Callable[[Callable], Callable]:
-    """Gives a command DATA and the options of `data.load`. It finds them in `context.params`."""
+def _about_cluster(text: str, *names: str, **rules: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Several hosts", **rules)
+
+
+CLUSTER = {
+    "distributed": Annotated[
+        bool | None, _about_cluster("Share the work among Slurm's or MPI's tasks.", "--distributed")
+    ],
+    "coordinator": Annotated[
+        str | None, _about_cluster("Or by hand: where process 0 listens.", metavar="HOST:PORT")
+    ],
+    "processes": Annotated[int | None, _about_cluster("How many there are.", min=1)],
+    "process_id": Annotated[int | None, _about_cluster("Which one this is, from 0.", min=0)],
+}
+
+
+def reads_table(*groups: dict[str, Any]) -> Callable[[Callable], Callable]:
+    """Gives a command DATA and these groups of options. It finds them in `context.params`."""
 
     def extend(command: Callable) -> Callable:
         own, kind = inspect.signature(command).parameters, inspect.Parameter.KEYWORD_ONLY
-        added = [
-            inspect.Parameter("data", kind, annotation=Annotated[str, _DATA]),
-            *(
-                inspect.Parameter(n, kind, default=None, annotation=a)
-                for n, a in _ROLES.items()
-                if n != without
-            ),
+        added = [inspect.Parameter("data", kind, annotation=Annotated[str, _DATA])] + [
+            inspect.Parameter(name, kind, default=None, annotation=annotation)
+            for group in groups
+            for name, annotation in group.items()
         ]
 
         def extended(**values: Any) -> None:

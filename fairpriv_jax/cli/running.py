@@ -2,19 +2,21 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 import fairpriv_jax
+from fairpriv_jax.cli.machines import join_cluster
+from fairpriv_jax.cli.options import CLUSTER
+from fairpriv_jax.progress import progress_display
 
 
 def run_workflow(workflow: str, *, out: str | None, overwrite: bool, **options: Any) -> None:
+    join_cluster(*(options.pop(name, None) for name in CLUSTER))
     function = getattr(fairpriv_jax, workflow)
     fresh = (f"fairpriv-{workflow}" + f"-{n}" * (n > 1) for n in itertools.count(1))
     kind = function.__annotations__["return"]
@@ -28,6 +30,8 @@ def run_workflow(workflow: str, *, out: str | None, overwrite: bool, **options: 
             kind.check_folder(folder, overwrite=overwrite)
             result = function(stages=stages, **given)
             result.save(folder, overwrite=overwrite)
+    if not fairpriv_jax.sweeps.is_leader():
+        return
     for finding in result.findings():
         say(finding)
     for name in result.FILES:
@@ -44,27 +48,6 @@ def _resumable(kind: Any, folder: Path) -> Iterator[None]:
         if kind.is_stopped(folder):
             say(f"Finished trials are kept in {folder}. The same command resumes.", err=True)
         raise
-
-
-@contextmanager
-def progress_display() -> Iterator[Callable[[str], Callable[[int, int], None]]]:
-    """Bars on a terminal, and plain lines in a log."""
-    console = Console(stderr=True)
-    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    bars = Progress(*columns, console=console)
-
-    def stage(name: str) -> Callable[[int, int], None]:
-        if not console.is_terminal:
-            return lambda done, total: say(f"{name}: {done}/{total}", err=True)
-        bars.start()
-        task = bars.add_task(name, total=None)
-        return lambda done, total: bars.update(task, completed=done, total=total)
-
-    try:
-        yield stage
-    finally:
-        if bars.live.is_started:
-            bars.stop()
 
 
 def say(line: str, *, err: bool = False) -> None:

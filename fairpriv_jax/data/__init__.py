@@ -1,21 +1,8 @@
-"""The edge for tables: files, DataFrames and arrays in, checked arrays out."""
+"""The edge for tables: files, DataFrames and arrays in, checked arrays out.
 
-from fairpriv_jax.data.aif import AIF360Postprocessor, AIF360Preprocessor
-from fairpriv_jax.data.builtin import fetch
-from fairpriv_jax.data.draft import draft_schema
-from fairpriv_jax.data.export import to_aif360, to_arrays
-from fairpriv_jax.data.sources import Source
-from fairpriv_jax.data.table import Roles, Table, load
+Names load on first use, so that predicting imports nothing that only training needs.
+"""
 
-__all__ = [
-    "AIF360Postprocessor",
-    "AIF360Preprocessor",
-    "Roles",
-    "Source",
-    "Table",
-    "draft_schema",
-    "fetch",
-    "load",
-    "to_aif360",
-    "to_arrays",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

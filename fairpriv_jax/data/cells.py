@@ -16,6 +16,7 @@ Names: TypeAlias = str | Sequence[str]
 """Column names: a list, or one string with commas between them."""
 
 MISSING = ("", "?")
+_PADDED_QUOTE = r'^\s+"(.*)"\s*$'  # after a space, a parser takes quotes for text
 
 
 def listed(values: Iterable[object], most: int = 6) -> str:
@@ -39,8 +40,11 @@ def find_column(frame: pd.DataFrame, name: str) -> pd.Series:
     return frame.iloc[:, places[0]].rename(names[places[0]])
 
 
-def find_columns(frame: pd.DataFrame, names: Names) -> list[pd.Series]:
+def find_columns(frame: pd.DataFrame, names: Names | None) -> list[pd.Series]:
     """Each column once. A comma separates names, unless it is part of one."""
+    if names is None:
+        return []
+    require(np.size(names) <= frame.shape[1], "Give the names of columns, and not their values.")
     known = set(map(str, frame.columns))
     given = map(str, names if pd.api.types.is_list_like(names) else [names])
     parts = [part for name in given for part in ([name] if name in known else name.split(","))]
@@ -53,17 +57,30 @@ def filled_rows(frame: pd.DataFrame) -> np.ndarray:
     for _, column in frame.items():
         if not filled.all():
             rest = column[~filled] if filled.any() else column
-            filled[~filled] = rest.notna() & ~as_text(rest).isin(MISSING)
+            present = rest.notna()
+            if rest.dtype.kind == "O":
+                present &= ~rest.astype(str).str.strip().isin(MISSING)
+            filled[~filled] = present
     return filled
 
 
 def as_text(column: pd.Series) -> pd.Series:
-    return column.astype(str).str.strip()
+    try:
+        text = column.astype(str)
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"Column {column.name!r} holds bytes that are not text; drop it."
+        ) from error
+    return text.str.replace(_PADDED_QUOTE, r"\1", regex=True).str.strip()
+
+
+def unpadded(text: str) -> str:
+    return re.sub(_PADDED_QUOTE, r"\1", text).strip()
 
 
 def spelled(value: object) -> str:
     """One spelling for a value, from a file or a DataFrame: 1.0 and " 1" are "1"."""
-    return re.sub(r"^(-?\d+)[.,]0{0,2}$|^(-?\d+)\.0*$", r"\1\2", _composed(str(value)).strip())
+    return re.sub(r"^(-?\d+)[.,]0{0,2}$|^(-?\d+)\.0*$", r"\1\2", unpadded(_composed(str(value))))
 
 
 def as_names(column: pd.Series) -> Coded:

@@ -8,6 +8,7 @@ import pandas as pd
 import tomlkit
 
 from fairpriv_jax.data import roles
+from fairpriv_jax.data.builtin import schema_path
 from fairpriv_jax.data.cells import Names, as_names, find_column, find_columns
 from fairpriv_jax.data.features import guessed_kinds
 from fairpriv_jax.data.kinds import FEATURE_KINDS, Kind, kind_of
@@ -44,13 +45,19 @@ def draft_schema(
 ) -> str:
     """TOML text that gives each column's kind. The options are those of `load`."""
     opened = open_source(source, path)
+    if opened.schema.columns is not None:
+        require(
+            (label, positive, group, privileged, columns, exclude) == (None,) * 6,
+            "A built-in data set has a public schema. Write it with no options, and edit that.",
+        )
+        return schema_path(source).read_text(encoding="utf-8")
     frame, _ = without_empty_rows(opened)
     require(len(frame), "The table has no rows.")
     given = opened.schema.updated(
         label=label, positive=positive, group=group, privileged=privileged
     )
     labels = [] if given.label is None else [find_column(frame, given.label)]
-    groups = find_columns(frame, given.group or ())
+    groups = find_columns(frame, given.group)
     if labels:
         roles.label_values(labels[0], given.positive)
     if groups:
@@ -72,15 +79,16 @@ def draft_schema(
     lines += ["", "[columns]  # only these are features"]
     kinds, _ = guessed_kinds(frame, {column.name for column in (*labels, *groups)})
     wanted = set(kinds) if columns is None else {c.name for c in find_columns(frame, columns)}
-    wanted -= {column.name for column in find_columns(frame, exclude or ())}
+    wanted -= {column.name for column in find_columns(frame, exclude)}
     for name, kind in kinds.items():
         key, column = tomlkit.key(name).as_string(), find_column(frame, name)
-        if name in wanted and kind in FEATURE_KINDS:
-            lines.append(f'{key} = "{kind}"  # {_seen(column, kind, decimal)}')
+        is_numeric = kind_of(column, identifiers=False) is Kind.NUMERIC
+        usable = Kind.NUMERIC if is_numeric else Kind.CATEGORICAL
+        if name in wanted and (kind in FEATURE_KINDS or columns is not None):
+            lines.append(f'{key} = "{usable}"  # {_seen(column, usable, decimal)}')
         else:
-            is_numeric = kind_of(column, identifiers=False) is Kind.NUMERIC
             reason = f"left out as {kind}" if name in wanted else "not chosen"
-            lines.append(f'# {key} = "{"numeric" if is_numeric else "categorical"}"  # {reason}')
+            lines.append(f'# {key} = "{usable}"  # {reason}')
     return "\n".join([_PREFACE, *lines, ""])
 
 

@@ -18,7 +18,7 @@ def choose_features(
     roles: set[str],
 ) -> tuple[tuple[Column, ...], Notes]:
     """A column that the user names is a feature, whatever it looks like."""
-    skipped = roles | {column.name for column in find_columns(frame, excluded or ())}
+    skipped = roles | {column.name for column in find_columns(frame, excluded)}
     described = {find_column(frame, column.name).name: column for column in schema.columns or ()}
     if chosen is None and schema.columns is None:
         kinds, notes = guessed_kinds(frame, skipped)
@@ -30,14 +30,16 @@ def choose_features(
             for c in cells
             if c.name not in skipped
         ]
-        notes = []
+        named = [] if chosen is None else [c.name for c in cells if c.name in roles]
+        notes = [f"The label and the group are never features: {listed(named)}."] * bool(named)
     require(
         features,
         " ".join(
             ["The table has no column to learn from, besides the label and the group.", *notes]
         ),
     )
-    return tuple(features), notes
+    used = roles | {find_column(frame, column.name).name for column in features}
+    return tuple(features), [*notes, *_repeated_identifiers(frame, used)]
 
 
 def guessed_kinds(frame: pd.DataFrame, skipped: set[str]) -> tuple[dict[str, Kind], Notes]:
@@ -53,13 +55,22 @@ def guessed_kinds(frame: pd.DataFrame, skipped: set[str]) -> tuple[dict[str, Kin
         notes[-1] += " To use such a column, name it in --columns or a schema."
     if any(kind_of(frame.iloc[:, i]) is not Kind.EMPTY for i, name in enumerate(names) if not name):
         notes.append("Columns without a name are left out.")
-    for name in (name for name, kind in kinds.items() if kind is Kind.IDENTIFIER):
-        if repeats := find_column(frame, name).dropna().astype(str).duplicated().sum():
-            notes.append(
-                f"The identifier {name!r} repeats in {repeats:,} rows. ε protects one row, so a "
-                "person with several has LESS protection than is stated."
-            )
     return kinds, notes
+
+
+def _repeated_identifiers(frame: pd.DataFrame, used: set[str]) -> Notes:
+    unused = (column for name, column in frame.items() if str(name) not in used)
+    repeats = {
+        column.name: column.dropna().astype(str).duplicated().sum()
+        for column in unused
+        if kind_of(column) is Kind.IDENTIFIER
+    }
+    return [
+        f"The identifier {name!r} repeats in {count:,} rows. If it names a person, they have LESS "
+        "protection than is stated, since ε protects one row."
+        for name, count in repeats.items()
+        if count
+    ]
 
 
 def _of_kind(name: str, kind: Kind) -> Column:

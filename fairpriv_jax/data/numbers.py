@@ -58,21 +58,27 @@ def _is_real(column: pd.Series) -> np.ndarray:
 
 
 def _decimal_mark(columns: list[pd.Series]) -> Mark:
-    if not any(column.astype(str).str.contains(",", regex=False).any() for column in columns):
+    # Semicolons go with decimal commas, so beside them 1.234 may well be a whole number.
+    wary = any(column.attrs.get("delimiter") == ";" for column in columns)
+    if not (wary or any(c.astype(str).str.contains(",", regex=False).any() for c in columns)):
         return "."
     examples: dict[str, str] = {}
     for column in columns:
         text = as_text(column.astype(str).drop_duplicates())
         point, comma = (text.str.fullmatch(pattern) for pattern in _PATTERNS.values())
+        dotted = point & comma & text.str.contains(".", regex=False)
         signs = {
-            ".": point & (~comma | text.str.contains(".", regex=False)),
+            ".": point & ~comma,
             ",": comma & ~point,
             "either": point & comma & text.str.contains(",", regex=False),
+            "dotted": dotted,
         }
         for mark, found in signs.items():
             if found.any():
                 examples.setdefault(mark, f"{column.name!r} has {text[found].iloc[0]!r}")
-    marks = examples.keys() - {"either"}
+    marks = examples.keys() & {".", ","}
+    if "dotted" in examples and (marks or not wary):
+        marks.add(".")
     require(
         len(marks) == 1 or not examples,
         f"The decimal mark is unclear: column {', and '.join(examples.values())}. "
@@ -91,7 +97,7 @@ def _parsed(column: pd.Series, mark: Mark) -> np.ndarray:
     require(
         not len(bad),
         f"Column {column.name!r} should hold numbers such as 1234{mark}5, but has "
-        f"{listed(bad, 3)}. Correct those cells, --exclude the column, or call it "
+        f"{listed(bad, 3)}. Correct those cells, give --decimal, --exclude the column, or call it "
         '"categorical" in a schema.',
     )
     digits = text.str.replace(f"[{_THOUSANDS[mark]}{_SPACES}]", "", regex=True)

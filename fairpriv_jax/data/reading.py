@@ -5,6 +5,7 @@ import io
 import tomllib
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 from python_calamine import CalamineError
 
+from fairpriv_jax.data.cells import unpadded
 from fairpriv_jax.data.limits import MOST_COLUMNS, check_size
 from fairpriv_jax.errors import InputError, require
 
@@ -41,6 +43,8 @@ def read_frame(path: Path) -> tuple[pd.DataFrame, Notes]:
         raise
     except (ValueError, OSError, csv.Error, CalamineError, pa.ArrowException) as error:
         detail = str(error).removeprefix("CSV parse error: ")[:150]
+        if "Expected" in detail:
+            detail += ". Mend that row, or remove any title above the header."
         raise InputError(f"Cannot read {path} as {form}: {detail}") from error
 
 
@@ -75,20 +79,22 @@ def _read_delimited(path: Path) -> tuple[pd.DataFrame, Notes]:
     """Every cell stays text."""
     with pa.input_stream(path) as stream:
         opening = stream.read(_BLOCK_BYTES).decode("utf-8-sig", errors="replace")
-    require("\0" not in opening, f'{path} is not UTF-8 text. Save it as "CSV UTF-8".')
+    require(
+        "\0" not in opening,
+        f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or end its name in '
+        ".gz, .xlsx or .parquet if it is one of those.",
+    )
     lines = list(islice(io.StringIO(opening, newline=""), _OPENING_ROWS))
-    splits = {
-        d: [next(csv.reader([line[:100_000]], delimiter=d)) for line in lines] for d in _DELIMITERS
-    }
-    delimiter = max(_DELIMITERS, key=lambda d: _rows_of_one_width(splits[d]))
-    header, notes = _find_header(splits[delimiter], path)
+    splits = {delimiter: _split(lines, delimiter) for delimiter in _DELIMITERS}
+    delimiter = max(_DELIMITERS, key=lambda d: _rows_of_one_width(list(splits[d].values())))
+    header, notes = _find_header(list(splits[delimiter].values()), path)
     # The header is read as a row, so that a repeated name is kept as it is.
     reader = pyarrow.csv.open_csv(
         path,
         pyarrow.csv.ReadOptions(
             use_threads=False,
             block_size=_BLOCK_BYTES,
-            skip_rows=header,
+            skip_rows=[0, *splits[delimiter]][header],
             autogenerate_column_names=True,
         ),
         pyarrow.csv.ParseOptions(
@@ -110,7 +116,18 @@ def _read_delimited(path: Path) -> tuple[pd.DataFrame, Notes]:
         check_size(rows := rows + len(batch), batch.num_columns)
     cells = pa.Table.from_batches(batches).to_pandas()
     _refuse_open_quotes(cells, delimiter, path)
-    return _under_header(cells), notes
+    frame = _under_header(cells)
+    frame.attrs["delimiter"] = delimiter
+    return frame, notes
+
+
+def _split(lines: list[str], delimiter: str) -> dict[int, list[str]]:
+    """Each row's cells, by the line on which it ends."""
+    reader, rows = csv.reader(lines, delimiter=delimiter), {}
+    with suppress(csv.Error):  # a cell too long, under a delimiter that is not the file's
+        for row in reader:
+            rows[reader.line_num] = row
+    return rows
 
 
 def _rows_of_one_width(rows: list[list[str]]) -> int:
@@ -128,7 +145,7 @@ def _find_header(rows: Sequence[Sequence[object]], path: Path) -> tuple[int, Not
 
 
 def _under_header(cells: pd.DataFrame) -> pd.DataFrame:
-    names = [str(name).strip() for name in cells.iloc[0].fillna("")]
+    names = [unpadded(str(name)) for name in cells.iloc[0].fillna("")]
     return cells[1:].reset_index(drop=True).set_axis(names, axis=1)
 
 
@@ -138,5 +155,16 @@ def _refuse_open_quotes(cells: pd.DataFrame, delimiter: str, path: Path) -> None
         broken = column[column.str.contains("\n", regex=False)]
         swallowed = broken.index[broken.str.count(f"[{delimiter}]") >= cells.shape[1] - 1]
         require(
-            swallowed.empty, f"Row {swallowed.min() + 1} of {path} has a quote that is not closed."
+            swallowed.empty or _is_strictly_quoted(path, delimiter),
+            f"Row {swallowed.min() + 1} of {path} has a quote that is not closed.",
         )
+
+
+def _is_strictly_quoted(path: Path, delimiter: str) -> bool:
+    with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig", newline="") as text:
+        try:
+            return all(
+                row is not None for row in csv.reader(text, delimiter=delimiter, strict=True)
+            )
+        except csv.Error:
+            return False

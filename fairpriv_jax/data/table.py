@@ -23,7 +23,7 @@ from fairpriv_jax.data.numbers import Mark, as_numbers
 from fairpriv_jax.data.schema import read_schema
 from fairpriv_jax.data.sources import Opened, Source, open_source
 from fairpriv_jax.errors import require
-from fairpriv_jax.pipeline import Categorical, Coded, Layout, Numeric, Rows, Values
+from fairpriv_jax.pipeline import Categorical, Coded, Column, Layout, Numeric, Rows, Values
 
 
 class Roles(TypedDict, total=False):
@@ -49,7 +49,6 @@ class Table:
     layout: Layout
     rows: Rows
     privileged: int | None
-    decimal: Mark | None
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
@@ -87,7 +86,7 @@ def load(
         # Arrays bring their own label and group, whatever a schema calls them.
         own = {"label": given.label, "group": given.group} if isinstance(source, tuple) else {}
         given = replace(given, privileged=None, columns=None).updated(**vars(written) | own)
-    if group is not None and group != given.group:
+    if group is not None and pd.Series(group).tolist() != pd.Series(given.group).tolist():
         given = replace(given, privileged=None)
     given = given.updated(
         label=label, positive=positive, group=group, privileged=privileged, decimal=decimal
@@ -105,7 +104,7 @@ def load(
     labels = find_column(frame, str(given.label))
     values = roles.label_values(labels, given.positive)
     require(given.group is not None, "Give --group, the column of protected groups.")
-    groups = find_columns(frame, given.group or "")
+    groups = find_columns(frame, given.group)
     names = tuple(column.name for column in groups)
     require(labels.name not in names, f"The label and the group are both {labels.name!r}.")
     group_names = roles.group_names(groups)
@@ -113,10 +112,12 @@ def load(
     if given.privileged is not None:
         best_off = roles.place_of(given.privileged, group_names, "The group")
     features, omissions = choose_features(frame, given, columns, exclude, {labels.name, *names})
-    layout = Layout(labels.name, values, names if names[1:] else names[0], group_names, features)
-    rows = read_rows(frame, layout, given.decimal)
+    layout = Layout(
+        labels.name, values, names if names[1:] else names[0], group_names, features, given.decimal
+    )
+    rows = read_rows(frame, layout)
     _check_categories(layout, rows.values)
-    return Table(opened.name, frame, layout, rows, best_off, given.decimal, (*notes, *omissions))
+    return Table(opened.name, frame, layout, rows, best_off, (*notes, *omissions))
 
 
 def without_empty_rows(opened: Opened) -> tuple[pd.DataFrame, list[str]]:
@@ -126,21 +127,32 @@ def without_empty_rows(opened: Opened) -> tuple[pd.DataFrame, list[str]]:
     return opened.frame[filled], [*opened.notes, f"Empty rows left out: {(~filled).sum():,}."]
 
 
-def read_rows(frame: pd.DataFrame, layout: Layout, decimal: Mark | None) -> Rows:
+def read_rows(frame: pd.DataFrame, layout: Layout) -> Rows:
     names = tuple(map(spelled, layout.label_values))
     labels = roles.role_indices([find_column(frame, layout.label)], names)
-    return Rows(read_values(frame, layout, decimal), labels, read_groups(frame, layout))
+    return Rows(read_values(frame, layout), labels, read_groups(frame, layout))
 
 
-def read_values(frame: pd.DataFrame, layout: Layout, decimal: Mark | None) -> Values:
+def read_values(frame: pd.DataFrame, layout: Layout) -> Values:
     cells = {c.name: find_column(frame, c.name).rename(c.name) for c in layout.columns}
-    numbers = as_numbers([cells[c.name] for c in layout.columns if isinstance(c, Numeric)], decimal)
+    numbers = as_numbers(
+        [cells[c.name] for c in layout.columns if isinstance(c, Numeric)], layout.decimal
+    )
     return {name: numbers[name] if name in numbers else as_names(cells[name]) for name in cells}
 
 
 def read_groups(frame: pd.DataFrame, layout: Layout) -> np.ndarray:
     columns = [find_column(frame, name) for name in layout.group_columns]
     return roles.role_indices(columns, layout.group_names)
+
+
+def strange_names(column: Column, values: Values) -> tuple[str, ...]:
+    """The column's values if not one is among its categories, as when it has been recoded."""
+    found, known = values[column.name], getattr(column, "categories", None)
+    if not known or not isinstance(found, Coded):
+        return ()
+    each = Coded(np.arange(len(found.names)), found.names)
+    return () if (each.recoded(known) >= 0).any() else found.names
 
 
 def _check_categories(layout: Layout, values: Values) -> None:
@@ -152,9 +164,9 @@ def _check_categories(layout: Layout, values: Values) -> None:
                 f"Column {column.name!r} has {count:,} categories; the limit is {MOST_NAMES:,}. "
                 "Merge them, or --exclude it.",
             )
+            strange = strange_names(column, values)
             require(
-                not (found.names and column.categories)
-                or found.recoded(column.categories or ()).max() >= 0,
+                not strange,
                 f"Column {column.name!r} has none of the schema's categories, but "
-                f"{listed(found.names)}.",
+                f"{listed(strange)}.",
             )

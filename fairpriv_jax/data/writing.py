@@ -1,10 +1,11 @@
 """Writing files."""
 
-import os
 import re
 from pathlib import Path
 
 import pandas as pd
+
+from fairpriv_jax.files import replacing
 
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$)")
 
@@ -20,13 +21,5 @@ def to_csv(frame: pd.DataFrame) -> str:
 
 def write_text(path: Path, text: str) -> None:
     """Writes the whole file or, on any failure, leaves what was there."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(text.encode())

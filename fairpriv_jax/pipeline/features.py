@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from fairpriv_jax.pipeline.encode import INTERVALS, cell_count, is_blind
+from fairpriv_jax.pipeline.encoding import INTERVALS, cell_count, is_blind
 from fairpriv_jax.pipeline.rows import Column, Numeric
 from fairpriv_jax.privacy import Mechanism, release_counts
 from fairpriv_jax.scorecard import Basis

@@ -1,84 +1,30 @@
 """The compiled part of the pipeline: stages before training, DP-SGD, and the stage after it."""
 
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from fairpriv_jax import fairness
-from fairpriv_jax.core import STATIC, Scalar, pytree
+from fairpriv_jax.core import Scalar
 from fairpriv_jax.dataset import Dataset
-from fairpriv_jax.fairness import Exact, Limit, Prices, Rule, Thresholds, Transform
-from fairpriv_jax.pipeline.encode import INTERVALS, cell_count, is_blind
+from fairpriv_jax.fairness import Exact, Limit, Prices, Rule, Thresholds
+from fairpriv_jax.pipeline.classifier import Classifier, RowByRow, Structure, table_logits
+from fairpriv_jax.pipeline.encoding import INTERVALS
 from fairpriv_jax.pipeline.evidence import NoisyEvidence
 from fairpriv_jax.pipeline.plan import ROUNDS, Plan
 from fairpriv_jax.pipeline.recipe import Recipe
-from fairpriv_jax.pipeline.rows import Layout, Numeric
 from fairpriv_jax.privacy import dp_sgd
-from fairpriv_jax.scorecard import Basis, Scorecard, look_up
+from fairpriv_jax.scorecard import Basis, Scorecard
 
 _MICROBATCH_SIZE = 1024
 _MOMENTUM = 0.8
 _ACCURACY_SHARE = 0.15  # of each round's counts
 _MOST_WEIGHT = 3.0  # more would leave most rows too faint for the noise
 _AVERAGED_ROUNDS = 5  # about so many counts stand behind the prices at any time
-
-
-@pytree
-class Structure:
-    """The shape of a table, which all lanes of a sweep share."""
-
-    sizes: tuple[int, ...] = field(metadata=STATIC)  # each column's cells
-    numeric: tuple[int, ...] = field(metadata=STATIC)  # the columns that stages see
-    group_count: int = field(metadata=STATIC)
-
-    @classmethod
-    def of(cls, layout: Layout) -> "Structure":
-        columns = layout.columns
-        numeric = [i for i, c in enumerate(columns) if isinstance(c, Numeric) and not is_blind(c)]
-        return cls(tuple(map(cell_count, columns)), tuple(numeric), len(layout.group_names))
-
-    def numeric_part(self, rows: Dataset) -> Dataset:
-        return replace(rows, features=rows.features[:, np.array(self.numeric, int)])
-
-    def transformed(self, rows: Dataset, transform: Transform, *, alone: bool = False) -> Dataset:
-        """Applies a stage's transform, which may change the numeric columns and the weights."""
-        part = self.numeric_part(rows)
-        part = part.map_rows(transform.transform) if alone else transform.transform(part)
-        features = jnp.asarray(rows.features).at[:, np.array(self.numeric, int)].set(part.features)
-        return replace(rows, features=features, weights=part.weights)
-
-
-@pytree
-class RowByRow:
-    """Gives a transform new rows one at a time, as it got the training rows."""
-
-    inner: Transform
-
-    def transform(self, rows: Dataset) -> Dataset:
-        return rows.map_rows(self.inner.transform)
-
-
-@pytree
-class Classifier:
-    structure: Structure
-    transforms: tuple[Transform, ...]
-    table: Float[Array, " cells"]
-    intercept: Scalar
-    rule: Rule
-
-    def decide(self, places: Float[Array, "rows columns"], groups: Array) -> Array:
-        return self.rule.decide(self.logits(places, groups), groups)
-
-    def logits(self, places: Float[Array, "rows columns"], groups: Array) -> Array:
-        rows = Dataset(places, jnp.zeros_like(groups), groups)
-        for transform in self.transforms:
-            rows = self.structure.transformed(rows, transform)
-        return _logits(self.structure, self.table, self.intercept, rows.features)
 
 
 def fit_classifier(
@@ -211,10 +157,5 @@ def _descend(
 
 
 def _scored(structure: Structure, table: Array, intercept: Scalar, rows: Dataset) -> Exact:
-    logits = _logits(structure, table, intercept, rows.features)
+    logits = table_logits(structure, table, intercept, rows.features)
     return Exact(replace(rows, features=logits), structure.group_count)
-
-
-@jax.jit
-def _logits(structure: Structure, table: Array, intercept: Scalar, places: Array) -> Array:
-    return look_up(structure.sizes, table, places) + intercept

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -11,14 +11,30 @@ import numpy as np
 from fairpriv_jax.core import compiled_if_possible
 from fairpriv_jax.errors import InputError, require
 from fairpriv_jax.fairness import Remapping, Thresholds
-from fairpriv_jax.pipeline.encode import encode
-from fairpriv_jax.pipeline.fit import Classifier, Structure
+from fairpriv_jax.pipeline.classifier import Classifier, Structure
+from fairpriv_jax.pipeline.encoding import encode
 from fairpriv_jax.pipeline.rows import Categorical, Column, Layout, Numeric, Values
-from fairpriv_jax.pipeline.statement import Entry, Statement
 
 FORMAT = "fairpriv-model"
 VERSION = 2
 _CHUNK = 65_536  # rows encoded at once
+
+
+@dataclass(frozen=True)
+class Entry:
+    stage: str
+    status: Literal["public", "charged", "not covered"]
+    detail: str
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`epsilon` is None when a stage read rows without noise, since no ε then holds."""
+
+    epsilon: float | None
+    delta: float
+    terms: tuple[str, ...]
+    stages: tuple[Entry, ...]
 
 
 @dataclass(frozen=True)
@@ -92,6 +108,7 @@ def _parsed(content: dict[str, Any]) -> Model:
         facts["group"] if isinstance(facts["group"], str) else tuple(facts["group"]),
         tuple(facts["group_names"]),
         tuple(map(_parsed_column, facts["columns"])),
+        facts.get("decimal"),
     )
     structure = Structure.of(layout)
     remappings = [

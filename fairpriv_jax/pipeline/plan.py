@@ -8,10 +8,10 @@ from fairpriv_jax.core import Scalar, pytree
 from fairpriv_jax.errors import require
 from fairpriv_jax.fairness import Limit, Metric
 from fairpriv_jax.fairness.metrics import strata
-from fairpriv_jax.pipeline.encode import INTERVALS
+from fairpriv_jax.pipeline.encoding import INTERVALS
 from fairpriv_jax.pipeline.recipe import Recipe
 from fairpriv_jax.pipeline.rows import Column
-from fairpriv_jax.pipeline.survey import SurveyCost, histogram_counts
+from fairpriv_jax.pipeline.surveying import SurveyCost, histogram_counts
 from fairpriv_jax.privacy import Mechanism, calibrate, gaussian_noise_multiplier
 
 ROUNDS = 30  # of training, each followed by a count, when the limit is met during training

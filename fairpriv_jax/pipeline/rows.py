@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Layout:
     group: str | tuple[str, ...]  # several columns are crossed
     group_names: tuple[str, ...]
     columns: tuple[Column, ...]
+    decimal: Literal[".", ","] | None = None  # the mark, if the user named it
 
     @property
     def group_columns(self) -> tuple[str, ...]:

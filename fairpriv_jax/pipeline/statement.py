@@ -1,30 +1,11 @@
-"""The privacy statement that travels with a model."""
-
-from dataclasses import dataclass
-from typing import Literal
+"""Writes the privacy statement that travels with a model."""
 
 from fairpriv_jax.fairness import Stage
+from fairpriv_jax.pipeline.model import Entry, Statement
 from fairpriv_jax.pipeline.plan import Plan
 from fairpriv_jax.pipeline.recipe import Recipe
-from fairpriv_jax.pipeline.survey import SurveyCost
+from fairpriv_jax.pipeline.surveying import SurveyCost
 from fairpriv_jax.privacy import Mechanism
-
-
-@dataclass(frozen=True)
-class Entry:
-    stage: str
-    status: Literal["public", "charged", "not covered"]
-    detail: str
-
-
-@dataclass(frozen=True)
-class Statement:
-    """`epsilon` is None when a stage read rows without noise, since no ε then holds."""
-
-    epsilon: float | None
-    delta: float
-    terms: tuple[str, ...]
-    stages: tuple[Entry, ...]
 
 
 def make_statement(
@@ -53,7 +34,7 @@ def make_statement(
         if seeded
         else "The noise came from 64 bits of the operating system's entropy, which were not kept.",
         "The generator is Threefry, which is not certified for cryptography. Noise and sampling "
-        "use 32-bit floats, and the noise stops near 6.3 deviations. The accounting assumes "
+        "use 32-bit floats, and the noise stops near 6.7 deviations. The accounting assumes "
         "exact Gaussians.",
     )
     each_before = Mechanism(plan.before.noise_multiplier)
@@ -65,6 +46,12 @@ def make_statement(
             "identifiers, text, dates or empty, the two label values, the group "
             "names, and any bounds and categories in the schema; all but the schema are read from "
             "the table without noise",
+        ),
+        Entry(
+            "Preparing the table",
+            "not covered",
+            "anything computed across rows before training, such as the scaling, median and "
+            "principal components of the built-in hsls and mnist",
         ),
         _survey_entry("Bounds", survey.bounds, ""),
         _survey_entry("Categories", survey.categories, f", and δ {survey.delta:.2g}"),

@@ -9,15 +9,16 @@ from jaxtyping import PRNGKeyArray
 from fairpriv_jax.core import compiled_if_possible
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.errors import require
-from fairpriv_jax.pipeline.encode import as_dataset
+from fairpriv_jax.pipeline.classifier import Structure
+from fairpriv_jax.pipeline.encoding import as_dataset
 from fairpriv_jax.pipeline.features import choose_basis, count_places
-from fairpriv_jax.pipeline.fit import Structure, fit_classifier
+from fairpriv_jax.pipeline.fit import fit_classifier
 from fairpriv_jax.pipeline.model import Model
 from fairpriv_jax.pipeline.plan import Plan, Settings, make_plan, survey_cost
 from fairpriv_jax.pipeline.recipe import Recipe
 from fairpriv_jax.pipeline.rows import Layout, Rows
 from fairpriv_jax.pipeline.statement import make_statement
-from fairpriv_jax.pipeline.survey import SurveyCost, survey
+from fairpriv_jax.pipeline.surveying import SurveyCost, survey
 from fairpriv_jax.scorecard import Basis
 
 

@@ -80,7 +80,7 @@ def dp_sgd(
     )
 
     def draw_noise(step: Array) -> Array:
-        noise = standard_normal(jax.random.fold_in(noise_key, step), flat.shape).astype(flat.dtype)
+        noise = standard_normal(noise_key, flat.shape, step).astype(flat.dtype)
         return noise * deviation.astype(flat.dtype)
 
     def run_microbatch(state: _State, microbatch: tuple, noise: Array) -> _State:
@@ -105,11 +105,12 @@ def dp_sgd(
     def run_block(carry: tuple[_State, Array, Array]) -> tuple[_State, Array, Array]:
         start, position, block = carry
         position, drawn = walk(
-            jax.random.fold_in(sampling_key, block),
+            sampling_key,
             position,
             (block_size, microbatch_size),
             sample_rate=mechanism.sample_rate,
             rows=rows,
+            stream=block,
         )
         noise = jax.vmap(draw_noise)(start.step + jnp.arange(block_size))
         mask = drawn.mask if weights is None else drawn.mask * jnp.asarray(weights)[drawn.indices]

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from fairpriv_jax.core import Scalar
+from fairpriv_jax.privacy.noise import as_uniform, random_words
 
 
 class Microbatches(NamedTuple):
@@ -21,11 +22,16 @@ class Microbatches(NamedTuple):
 
 
 def walk(
-    key: PRNGKeyArray, position: Array, shape: tuple[int, int], *, sample_rate: Scalar, rows: int
+    key: PRNGKeyArray,
+    position: Array,
+    shape: tuple[int, int],
+    *,
+    sample_rate: Scalar,
+    rows: int,
+    stream: Array | int = 0,
 ) -> tuple[Array, Microbatches]:
     """Draws the next microbatches of a walk that stands at row `position`. Also returns its end."""
-    # Scaling all 32 bits keeps the relative precision that `jax.random.uniform` loses near 0.
-    uniform = (jax.random.bits(key, shape, jnp.uint32).astype(jnp.float32) + 0.5) * 2.0**-32
+    uniform = as_uniform(random_words(key, shape, stream))
     skipped = jnp.floor(jnp.log(uniform) / jnp.log1p(-sample_rate))
     gaps = jnp.where(sample_rate > 0, jnp.minimum(skipped, rows), rows).astype(jnp.int32) + 1
     # The cap keeps the running sum from overflowing.

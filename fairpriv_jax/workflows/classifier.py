@@ -74,8 +74,7 @@ class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
         require(sensitive_features is not None, "fit needs sensitive_features, each row's group.")
         features = self._features(X, reset=True)
         y = column_or_1d(y, warn=True)
-        classes = np.unique(y[pd.notna(y)])
-        positive = classes[-1] if self.pos_label is None else self.pos_label
+        positive = max(y[pd.notna(y)], default=None) if self.pos_label is None else self.pos_label
         table = load((features, y, sensitive_features), positive=positive, schema=self.schema)
         budget = pipeline.make_budget(
             epsilon=self.epsilon,
@@ -93,9 +92,10 @@ class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
             delta=budget.delta,
             seeded=self.random_state is not None,
         )
-        self.classes_, self.notes_ = classes, table.notes
+        values = np.array(table.layout.label_values, y.dtype)
+        self.classes_, self.notes_ = np.sort(values), table.notes
         self.epsilon_, self.delta_ = self.model_.statement.epsilon, budget.delta
-        self._positive_last = bool(positive == classes[-1])
+        self._positive_last = bool(values[1] == self.classes_[1])
         for note in self.notes_:
             warnings.warn(note, stacklevel=2)
         return self
@@ -108,12 +108,13 @@ class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
         if not model.group_blind:
             require(
                 sensitive_features is not None,
-                "With group_blind=False, predicting needs sensitive_features. In cross-validation, "
-                "first call sklearn.set_config(enable_metadata_routing=True).",
+                "With group_blind=False, predicting needs sensitive_features. Cross-validation can "
+                "pass it only to the default score, after "
+                "sklearn.set_config(enable_metadata_routing=True).",
             )
             column = group_column(sensitive_features, len(features))
             groups = role_indices([column], model.layout.group_names)
-        logits = model.logits(read_values(features, model.layout, None), groups)
+        logits = model.logits(read_values(features, model.layout), groups)
         margins = logits - model.classifier.rule.logits[groups]  # type: ignore[attr-defined]
         return margins if self._positive_last else -margins
 

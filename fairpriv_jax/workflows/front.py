@@ -68,9 +68,9 @@ class Front(Result):
         lines = ["There is no front, since the validation rows give no two rates to compare."]
         if self.trials.gap.notna().any():
             lines = [
-                f"Of {len(self.trials)} trials, {self.trials.on_front.sum()} are on the front: no "
-                "other trial beats them in privacy, fairness and accuracy at once. A smaller ε is "
-                "more private, and a smaller gap between groups is fairer.",
+                f"Of {len(self.trials)} trials, the front has {self.trials.on_front.sum()}: "
+                "those that no other beats in privacy, fairness and accuracy at once. A smaller ε "
+                "is more private, and a smaller gap between groups is fairer.",
                 *choose(self.journal, epsilon=options["epsilon"], max_gap=options["max_gap"]).lines,
             ]
         return {"Which mixes of privacy, fairness and accuracy can you have?": lines}

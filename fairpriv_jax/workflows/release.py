@@ -57,7 +57,7 @@ class Training(Result):
             lines.append("Training found no way to meet the limit, and took the smallest gap.")
         if weak := figures["unsupported_groups"]:
             lines.append(
-                f"There are too few rows in {', '.join(weak)} to hold that gap limit at this ε."
+                f"There are too few rows in {listed(weak)} to hold that gap limit at this ε."
             )
         if unused := figures["unused_columns"]:
             lines.append(

@@ -18,6 +18,7 @@ from fairpriv_jax.data.roles import CROSS
 from fairpriv_jax.data.writing import write_text
 from fairpriv_jax.errors import require
 from fairpriv_jax.report import Answers, Plot, Section, drawn, render, render_brief
+from fairpriv_jax.sweeps import is_leader
 
 REPORT = "report.html"
 
@@ -113,7 +114,12 @@ class Result(ABC):
             )
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
-        """Writes the result's files and its report. Returns the report's path."""
+        """Writes the result's files and its report. Returns the report's path.
+
+        In a cluster, only the leader writes.
+        """
+        if not is_leader():
+            return Path(folder, REPORT)
         self.check_folder(folder, overwrite=overwrite)
         # The report goes first, since a search's last file marks it as finished.
         for name, text in {REPORT: self.report(), **self.contents()}.items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from fairpriv_jax.core import host_generator
@@ -15,6 +16,7 @@ from fairpriv_jax.errors import require
 from fairpriv_jax.fairness import Metric
 from fairpriv_jax.pipeline import Budget, Rows, make_budget
 from fairpriv_jax.privacy import secret_key
+from fairpriv_jax.sweeps import from_leader
 
 _HELD_OUT = 0.2
 
@@ -42,7 +44,11 @@ class Run:
 
 
 def run_keys(seed: int | None) -> Keys:
-    return Keys(*jax.random.split(secret_key(seed), len(Keys._fields)))
+    """In a cluster, the leader's."""
+    key = jax.random.wrap_key_data(
+        from_leader(jax.random.key_data(secret_key(seed))), impl="threefry2x32"
+    )
+    return Keys(*jax.random.split(key, len(Keys._fields)))
 
 
 def start_run(
@@ -56,13 +62,13 @@ def start_run(
     split_seed: int | None = None,
 ) -> Run:
     if split_seed is None:
-        split_seed = secrets.randbits(53) if seed is None else seed
+        split_seed = int(from_leader(np.int64(secrets.randbits(53)))) if seed is None else seed
     keys = Keys(*run_keys(split_seed)[:3], *run_keys(seed)[3:])
     if test is None:
         rows, held_out = hold_out(keys.test_split, table.rows)
     else:
         frame, notes = without_empty_rows(open_source(test))
-        rows, held_out = table.rows, read_rows(frame, table.layout, table.decimal)
+        rows, held_out = table.rows, read_rows(frame, table.layout)
         table = replace(table, notes=(*table.notes, *(f"Test table: {note}" for note in notes)))
         require(len(held_out) > 0, "The test table has no rows.")
     budget = make_budget(

@@ -66,7 +66,7 @@ def _standardised(table: Table, features: Names | None) -> pd.DataFrame:
     layout = table.layout
     if features is None:
         features = [column.name for column in layout.columns if isinstance(column, Numeric)]
-    values = as_numbers(find_columns(table.frame, features), table.decimal)
+    values = as_numbers(find_columns(table.frame, features), layout.decimal)
     require(layout.label not in values, f"The label {layout.label!r} cannot be a feature.")
     numbers = pd.DataFrame(values)
     infinite = numbers.columns[np.isinf(numbers).any()]

@@ -1,15 +1,17 @@
 """`predict`: a saved model's decisions on raw rows."""
 
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fairpriv_jax.data import Source
-from fairpriv_jax.data.cells import filled_rows
+from fairpriv_jax.data.cells import filled_rows, listed
 from fairpriv_jax.data.numbers import Mark
 from fairpriv_jax.data.sources import open_source
-from fairpriv_jax.data.table import read_groups, read_values
+from fairpriv_jax.data.table import read_groups, read_values, strange_names
 from fairpriv_jax.errors import require
 from fairpriv_jax.pipeline import Model
 
@@ -22,12 +24,20 @@ def predict(
     """A `prediction` for each raw row, in the label's own values. An empty row gets none."""
     if not isinstance(model, Model):
         model = Model.from_json(_model_path(model).read_bytes())
-    frame, layout = open_source(rows).frame, model.layout
+    frame = open_source(rows).frame
+    layout = replace(model.layout, decimal=decimal or model.layout.decimal)
+    if isinstance(rows, tuple):
+        layout = replace(layout, group="group")
     filled = filled_rows(frame)
     kept = frame if filled.all() else frame[filled]
-    groups = np.zeros(len(kept), int) if model.group_blind else read_groups(kept, layout)
+    groups = np.zeros(len(kept), np.int32) if model.group_blind else read_groups(kept, layout)
+    values = read_values(kept, layout)
+    for column in layout.columns:
+        if unknown := strange_names(column, values):
+            message = f"The model knows no value of column {column.name!r}: {listed(unknown)}."
+            warnings.warn(message, stacklevel=2)
     decisions = np.full(len(frame), -1)
-    decisions[filled] = model.decide(read_values(kept, layout, decimal), groups)
+    decisions[filled] = model.decide(values, groups)
     labels = pd.Series(layout.label_values, dtype=None if filled.all() else object)
     return labels.reindex(decisions).set_axis(frame.index).to_frame("prediction")
 

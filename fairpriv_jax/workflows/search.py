@@ -15,6 +15,7 @@ from fairpriv_jax.data import Roles, Source, load
 from fairpriv_jax.data.writing import write_text
 from fairpriv_jax.errors import require
 from fairpriv_jax.fairness import Metric
+from fairpriv_jax.sweeps import agree, from_leader, is_leader
 from fairpriv_jax.workflows.front import Front, reference_point
 from fairpriv_jax.workflows.result import REPORT, Stages, no_stages
 from fairpriv_jax.workflows.run import Run, hold_out, start_run
@@ -65,6 +66,10 @@ def search(
         return run_search(*planned(None), stages)
 
     stopped = Journal.read(out) if Front.is_stopped(out) else None
+    require(
+        agree(stopped and stopped.to_json()),
+        f"The processes find different searches in {out}; give a folder that they all share.",
+    )
     run, experiment, journal = planned(stopped.split_seed if stopped else None)
     if stopped and (different := journal.differences(stopped)):
         require(
@@ -80,6 +85,8 @@ def search(
     Front.check_folder(out, overwrite=bool(overwrite or saving or resuming))
 
     def keep(journal: Journal) -> None:
+        if not is_leader():
+            return
         write_text(Path(out, JOURNAL), journal.to_json())
         for path in results:  # they would be mistaken for this search's
             path.unlink(missing_ok=True)
@@ -157,7 +164,8 @@ def run_search(
         state = pareto.tell(state, [trial.inputs for trial in done], outcomes(journal.frame()))
 
     def train_batch(inputs: np.ndarray) -> np.ndarray:
-        batch = experiment.run(jax.random.fold_in(run.keys.search, len(done)), inputs)
+        # Unlike machines may round their proposals differently.
+        batch = experiment.run(jax.random.fold_in(run.keys.search, len(done)), from_leader(inputs))
         done.extend(batch)
         keep(replace(journal, trials=done))
         return outcomes(pd.DataFrame([trial.row for trial in batch]))

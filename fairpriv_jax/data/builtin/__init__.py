@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairpriv_jax.cache import cache_folder
 from fairpriv_jax.core import Progress, silent
 from fairpriv_jax.data.builtin import hsls, meps, mnist
 from fairpriv_jax.data.builtin.download import download
 from fairpriv_jax.data.reading import Notes, read_frame
 from fairpriv_jax.data.writing import to_csv, write_text
 from fairpriv_jax.errors import require
+from fairpriv_jax.files import cache_folder
 
 DOWNLOADS = {"meps": meps.MEPS, "hsls": hsls.HSLS, "mnist": mnist.MNIST}
 NAMES = ("adult", *DOWNLOADS)

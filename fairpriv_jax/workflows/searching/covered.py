@@ -98,7 +98,8 @@ class CoveredTrials:
         """Trials with the same stages share a compiled program."""
         stages = np.array([self.domain.settings(row)["stage"] for row in inputs])
         groups = [np.flatnonzero(stages == stage) for stage in STAGES if stage in stages]
-        with ThreadPoolExecutor(2) as pool:
+        # Hosts must exchange results in one order.
+        with ThreadPoolExecutor(2 if jax.process_count() == 1 else 1) as pool:
             parts = pool.map(
                 self._run_alike, jax.random.split(key, len(groups)), [inputs[g] for g in groups]
             )
@@ -125,7 +126,13 @@ class CoveredTrials:
             basis = pipeline.padded_basis(ready.basis, sizes, structure.sizes)
             lanes.append((ready.plan, recipe, basis, structure, ready.rows, held_out))
             costs.append(ready)
-        results = run_lanes(pipeline.run_trial, training_key, lanes, width=self.batch_size)
+        results = run_lanes(
+            pipeline.run_trial,
+            training_key,
+            lanes,
+            costs=[chosen["epochs"] for chosen in batch],
+            width=self.batch_size,
+        )
         return [
             finished_trial(
                 row,

@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 from fairpriv_jax import fairness, pareto
 from fairpriv_jax.pipeline import Budget, Layout, Rows
 from fairpriv_jax.privacy import Mechanism
-from fairpriv_jax.sweep import on_cpu, stack, sweep
+from fairpriv_jax.sweeps import map_lanes, stack
 from fairpriv_jax.workflows.searching.domain import Domain
 from fairpriv_jax.workflows.searching.journal import FIGURES, Trial
 
@@ -45,12 +45,11 @@ def run_lanes(
     key: PRNGKeyArray,
     lanes: list[PyTree],
     *shared: PyTree,
+    costs: list[float],
     width: int,
 ) -> list[PyTree]:
-    """Each lane's result. On an accelerator they are padded to `width`, and run as one `vmap`."""
-    size = 1 if on_cpu() else width
-    padded = lanes + lanes[:1] * (size - len(lanes))
-    results = sweep(function, key, stack(padded), *shared, chunk_size=size)
+    """Each lane's result. Any count of lanes up to `width` shares one compilation."""
+    results = map_lanes(function, key, stack(lanes), *shared, costs=costs, capacity=width)
     return [jax.tree.map(lambda leaf, i=i: leaf[i], results) for i in range(len(lanes))]
 
 

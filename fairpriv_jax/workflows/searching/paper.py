@@ -101,7 +101,14 @@ class PaperTrials:
         ]
         network = pipeline.PaperNetwork.suiting(training.features.shape[1], groups)
         results = run_lanes(
-            pipeline.run_paper_trial, key, lanes, network, training, held_out, width=self.batch_size
+            pipeline.run_paper_trial,
+            key,
+            lanes,
+            network,
+            training,
+            held_out,
+            costs=[float(lane.mechanism.steps) for lane in lanes],
+            width=self.batch_size,
         )
         return [
             finished_trial(

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from fairpriv_jax.pipeline.encode import subdivided
+from fairpriv_jax.pipeline.encoding import subdivided
 from fairpriv_jax.pipeline.rows import Categorical, Coded, Column, Numeric, Values
 from fairpriv_jax.privacy import Mechanism, release_counts, visibility_threshold
 

@@ -1,0 +1,77 @@
+from .canaries import audit
+from .classifier import Classifier, Structure
+from .encoding import as_dataset, encode, is_blind, knots_between
+from .features import count_places, padded_basis
+from .fit import fit_classifier, run_trial
+from .model import Model, Statement
+from .paper import (
+    PaperNetwork,
+    PaperSettings,
+    min_max_scaled,
+    paper_mechanism,
+    run_paper_trial,
+)
+from .plan import (
+    Budget,
+    Plan,
+    Settings,
+    default_settings,
+    make_budget,
+    make_plan,
+    survey_cost,
+)
+from .recipe import Recipe
+from .rows import (
+    Categorical,
+    Coded,
+    Column,
+    LabelValue,
+    Layout,
+    Numeric,
+    Rows,
+    Values,
+)
+from .surveying import MOST_CATEGORIES, SurveyCost, survey
+from .training import prepare, train_model
+
+__all__ = [
+    "MOST_CATEGORIES",
+    "Budget",
+    "Categorical",
+    "Classifier",
+    "Coded",
+    "Column",
+    "LabelValue",
+    "Layout",
+    "Model",
+    "Numeric",
+    "PaperNetwork",
+    "PaperSettings",
+    "Plan",
+    "Recipe",
+    "Rows",
+    "Settings",
+    "Statement",
+    "Structure",
+    "SurveyCost",
+    "Values",
+    "as_dataset",
+    "audit",
+    "count_places",
+    "default_settings",
+    "encode",
+    "fit_classifier",
+    "is_blind",
+    "knots_between",
+    "make_budget",
+    "make_plan",
+    "min_max_scaled",
+    "padded_basis",
+    "paper_mechanism",
+    "prepare",
+    "run_paper_trial",
+    "run_trial",
+    "survey",
+    "survey_cost",
+    "train_model",
+]

@@ -1,0 +1,42 @@
+"""Shows progress on standard error: bars on a terminal or in a notebook, and lines in a log."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+_MOST_LINES = 20  # for each stage
+
+
+@contextmanager
+def progress_display() -> Iterator[Callable[[str], Callable[[int, int], None]]]:
+    """Gives a function from a stage's name to the callback for that stage."""
+    console = Console(stderr=True)
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    bars = Progress(*columns, console=console)
+
+    def stage(name: str) -> Callable[[int, int], None]:
+        if not (console.is_terminal or console.is_jupyter):
+            return _lines(name)
+        bars.start()
+        task = bars.add_task(name, total=None)
+        return lambda done, total: bars.update(task, completed=done, total=total)
+
+    try:
+        yield stage
+    finally:
+        if bars.live.is_started:
+            bars.stop()
+
+
+def _lines(name: str) -> Callable[[int, int], None]:
+    shown = set()
+
+    def show(done: int, total: int) -> None:
+        if (mark := (done * _MOST_LINES // max(total, 1), total)) not in shown:
+            shown.add(mark)
+            print(f"{name}: {done}/{total}", file=sys.stderr, flush=True)
+
+    return show

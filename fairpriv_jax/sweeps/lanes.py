@@ -1,0 +1,166 @@
+"""The engine of every sweep: stacked settings in, stacked outputs out, compiled once."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+from jaxtyping import Array, PRNGKeyArray, PyTree
+from numpy.typing import ArrayLike
+
+from fairpriv_jax.core import Progress, silent
+from fairpriv_jax.errors import require
+from fairpriv_jax.sweeps.checkpoint import Checkpoint, Chunk, fingerprint
+from fairpriv_jax.sweeps.devices import Devices
+from fairpriv_jax.sweeps.hosts import agree, from_all
+
+
+class Options(TypedDict, total=False):
+    """None of these changes a result, beyond rounding."""
+
+    chunk_size: int | None
+    """The lanes under one `vmap` on each device. By default a CPU runs them one by one."""
+    memory: int | None
+    """The bytes for one device's chunk. By default 1 GiB on a CPU, or 60% of an accelerator's."""
+    checkpoint: str | Path | None
+    """A folder for finished chunks, from which the same call resumes."""
+
+
+def stack(settings: Sequence[PyTree]) -> PyTree:
+    """Joins pytrees of one structure along a new leading axis."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *settings)
+
+
+def map_lanes(
+    function: Callable[..., PyTree],
+    key: PRNGKeyArray,
+    settings: PyTree,
+    *shared: PyTree,
+    costs: ArrayLike | None = None,
+    capacity: int | None = None,
+    progress: Progress = silent,
+    **options: Unpack[Options],
+) -> PyTree:
+    """Stacks `function(lane_key, lane_settings, *shared)` over the leading axis of `settings`.
+
+    A lane's key depends on its index alone. Lanes of similar `costs` share a chunk, and the
+    longest go first. Pass the same `function` object again to reuse its compilation, and the same
+    `capacity` to reuse it for any count of lanes up to that.
+
+    Under `jax.distributed`, every process makes the same call, runs its share, and gets it all.
+    """
+    require(options.keys() <= Options.__optional_keys__, f"A sweep has no options {list(options)}.")
+    settings = jax.tree.map(np.asarray, settings)
+    count, hosts = len(jax.tree.leaves(settings)[0]), jax.process_count()
+    require(count > 0, "The sweep has no settings.")
+    if hosts > 1:
+        require(
+            agree(fingerprint((key, settings, shared))),
+            "The processes were given different keys, settings or data.",
+        )
+    costs = np.broadcast_to(1.0 if costs is None else np.asarray(costs, float), count)
+    order = np.argsort(-costs, kind="stable")
+    own = order[jax.process_index() :: hosts]
+
+    devices = Devices.local()
+    mesh = Mesh(np.array(devices.devices), "lanes")
+    arguments = jax.device_put((key, shared), NamedSharding(mesh, P()))
+    planned = np.ones(-(-capacity // hosts)) if capacity else costs[order[::hosts]]
+    given = options.get("chunk_size")
+    require(given is None or given >= 1, f"chunk_size must be at least 1, not {given}.")
+    size = min(given or devices.chunk_size(planned), -(-len(planned) // mesh.size))
+    layout = function, mesh, bool(given) or not devices.are_cpus
+
+    def inputs_of(lanes: np.ndarray) -> tuple:
+        """A short chunk repeats its last lane, to keep the compiled shape."""
+        padded = np.pad(lanes, (0, size * mesh.size - len(lanes)), mode="edge").astype(np.int32)
+        return padded, jax.tree.map(lambda leaf: leaf[padded], settings)
+
+    progress(0, count)
+    # Compiling here, and not in a worker, honours the caller's scoped JAX settings.
+    while True:
+        compiled = _run_chunk.lower(*layout, inputs_of(order[:1]), *arguments).compile()
+        excess = _working_bytes(compiled) / (options.get("memory") or devices.memory)
+        if excess <= 1 or size == 1:
+            break
+        size = max(int(0.9 * size / excess), 1)
+
+    shapes, structure = jax.tree.flatten(compiled.out_info)
+    outputs = [np.zeros((count, *shape.shape[1:]), shape.dtype) for shape in shapes]
+    done = np.zeros(count, bool)
+
+    def record(chunk: Chunk) -> None:
+        for whole, part in zip(outputs, chunk[1], strict=True):
+            whole[chunk[0]] = part
+        done[chunk[0]] = True
+        progress(int(done[own].sum() * count // max(len(own), 1)), count)
+
+    checkpoint = None
+    if (folder := options.get("checkpoint")) is not None:
+        first = jax.tree.map(lambda leaf: leaf[0], settings)
+        program = jax.jit(function).lower(key, first, *shared).as_text()
+        checkpoint = Checkpoint(Path(folder, fingerprint((key, settings, shared, program))))
+        for chunk in checkpoint.saved():
+            record(chunk)
+
+    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+
+    def run(lanes: np.ndarray) -> Chunk:
+        with jax.enable_x64(x64):
+            leaves = jax.tree.leaves(compiled(inputs_of(lanes), *arguments))
+        chunk = lanes, [np.asarray(leaf)[: len(lanes)] for leaf in leaves]
+        if checkpoint:
+            checkpoint.save(chunk)
+        return chunk
+
+    left, width = own[~done[own]], size * mesh.size
+    pool = ThreadPoolExecutor(devices.threads)
+    try:
+        jobs = [pool.submit(run, left[i : i + width]) for i in range(0, len(left), width)]
+        for job in as_completed(jobs):
+            record(job.result())
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+    for whole in outputs if hosts > 1 else ():
+        parts = from_all(whole[np.resize(own, len(order[::hosts]))])
+        whole[order] = parts.swapaxes(0, 1).reshape(-1, *whole.shape[1:])[:count]
+    return jax.tree.unflatten(structure, outputs)
+
+
+def _working_bytes(compiled: jax.stages.Compiled) -> int:
+    usage = compiled.memory_analysis()
+    return usage.temp_size_in_bytes + usage.output_size_in_bytes if usage else 0
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _run_chunk(
+    function: Callable[..., PyTree],
+    mesh: Mesh,
+    vectorised: bool,
+    chunk: tuple[Array, PyTree],
+    key: PRNGKeyArray,
+    shared: tuple,
+) -> PyTree:
+    def on_device(chunk: tuple[Array, PyTree], key: PRNGKeyArray, shared: tuple) -> PyTree:
+        def lane(own: tuple[Array, PyTree]) -> PyTree:
+            # Under `jit`, a chunk of another size reuses the trace.
+            return jax.jit(function, inline=True)(jax.random.fold_in(key, own[0]), own[1], *shared)
+
+        if len(chunk[0]) == 1:  # a batch axis of one only slows XLA down
+            alone = lane(jax.tree.map(lambda leaf: leaf[0], chunk))
+            return jax.tree.map(lambda leaf: leaf[None], alone)
+        return jax.vmap(lane)(chunk) if vectorised else jax.lax.map(lane, chunk)
+
+    if mesh.size == 1:
+        return on_device(chunk, key, shared)
+    specs = P("lanes"), P(), P()
+    spread = jax.shard_map(
+        on_device, mesh=mesh, in_specs=specs, out_specs=P("lanes"), check_vma=False
+    )
+    return spread(chunk, key, shared)

@@ -1,0 +1,113 @@
+"""`sweep`: a pure function over a grid of settings and seeds, as a table."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, TypeAlias, Unpack
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import PRNGKeyArray, PyTree
+
+from fairpriv_jax.core import Progress
+from fairpriv_jax.errors import require
+from fairpriv_jax.progress import progress_display
+from fairpriv_jax.sweeps.lanes import Options, map_lanes
+
+Grid: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pd.DataFrame
+
+
+def sweep(
+    function: Callable[..., PyTree],
+    key: PRNGKeyArray,
+    grid: Grid,
+    *shared: PyTree,
+    seeds: int = 1,
+    static: Iterable[str] = (),
+    cost: Callable[..., float] | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[Options],
+) -> pd.DataFrame:
+    """A row for each `function(lane_key, *shared, **settings)`: its settings, seed and outputs.
+
+    `grid` maps names to lists, which are crossed, or it lists the combinations itself. Numbers
+    are traced, so they share one compilation. A setting that is not a number, or is named in
+    `static`, gets one for each of its values. `cost(**settings)` is a lane's relative time.
+    Progress goes to standard error unless there is a `progress` callback.
+    """
+    require(seeds >= 1, f"seeds must be at least 1, not {seeds}.")
+    rows = [row for row in _combinations(grid) for _ in range(seeds)]
+    require(rows, "The grid is empty.")
+    names = list(rows[0])
+    require(all(row.keys() == set(names) for row in rows), f"Every row must have exactly {names}.")
+    require("seed" not in names, "Give seeds=N, and not a setting named seed.")
+    require(set(static) <= set(names), f"static must name some of {names}, not {static!r}.")
+    fixed = [n for n in names if n in static or not all(_is_number(row[n]) for row in rows)]
+    programs: dict[tuple, list[int]] = {}
+    for index, row in enumerate(rows):
+        values = (tuple(v) if isinstance(v := row[n], list) else v for n in fixed)
+        programs.setdefault(tuple(zip(fixed, values, strict=True)), []).append(index)
+
+    parts, finished = [], 0
+    with progress_display() as stages:
+        report = progress or stages("Sweeping")
+        for constants, members in programs.items():
+            traced = {n: np.array([rows[i][n] for i in members]) for n in names if n not in fixed}
+            outputs = map_lanes(
+                _Lane(function, constants),
+                key,
+                (np.array(members), traced),
+                key,
+                *shared,
+                costs=cost and [cost(**rows[i]) for i in members],
+                progress=lambda done, _, before=finished: report(before + done, len(rows)),  # type: ignore[misc]
+                **options,
+            )
+            parts.append(pd.DataFrame(_columns(outputs), index=members))
+            finished += len(members)
+    table = pd.DataFrame(rows).assign(seed=np.arange(len(rows)) % seeds)
+    outputs = pd.concat(parts)
+    clashes = list(outputs.columns.intersection(table.columns))
+    return table.join(outputs.rename(columns={name: f"{name}_output" for name in clashes}))
+
+
+@dataclass(frozen=True)
+class _Lane:
+    """Equal ones share a compilation."""
+
+    function: Callable[..., PyTree]
+    constants: tuple[tuple[str, Any], ...]
+
+    def __call__(self, _: PRNGKeyArray, lane: tuple, key: PRNGKeyArray, *shared: PyTree) -> PyTree:
+        row, traced = lane  # the key follows the row of the whole table, whatever is static
+        return self.function(
+            jax.random.fold_in(key, row), *shared, **traced, **dict(self.constants)
+        )
+
+
+def _combinations(grid: Grid) -> list[Mapping[str, Any]]:
+    if isinstance(grid, pd.DataFrame):
+        return grid.to_dict("records")
+    if not isinstance(grid, Mapping):
+        return list(grid)
+    axes = [
+        (v.tolist() if hasattr(v, "tolist") else v) if pd.api.types.is_list_like(v) else [v]
+        for v in grid.values()
+    ]
+    return [dict(zip(grid, point, strict=True)) for point in itertools.product(*axes)]
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _columns(outputs: PyTree) -> dict[str, Any]:
+    """One for each leaf, named by its path. A cell holds an array where the leaf is one."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator=".") or "value": (
+            leaf if leaf.ndim == 1 else list(leaf)
+        )
+        for path, leaf in jax.tree.leaves_with_path(outputs)
+    }

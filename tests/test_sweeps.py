@@ -1,0 +1,162 @@
+import inspect
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairpriv_jax import InputError, sweep
+from fairpriv_jax.core import silent
+from fairpriv_jax.sweeps import map_lanes
+from fairpriv_jax.sweeps.devices import Devices
+
+KEY = jax.random.key(0)
+GRID = {"steps": [3, 40, 7], "scale": [0.5, 2.0]}
+
+
+def walk(key, start, *, steps, scale):
+    def step(index, x):
+        return x + scale * jax.random.normal(jax.random.fold_in(key, index))
+
+    return {"end": jax.lax.fori_loop(0, steps, step, start), "area": steps * scale}
+
+
+def test_a_grid_gives_a_tidy_table_from_one_trace(capsys):
+    chex.clear_trace_counter()
+    table = sweep(chex.assert_max_traces(walk, n=1), KEY, GRID, 1.0, seeds=2)
+    assert list(table) == ["steps", "scale", "seed", "area", "end"]
+    assert table.seed.tolist() == [0, 1] * 6
+    assert (table.area == table.steps * table.scale).all()
+    last = walk(jax.random.fold_in(KEY, 11), 1.0, steps=7, scale=2.0)
+    assert table.end[11] == pytest.approx(float(last["end"]))
+    assert table.end.nunique() == 12
+    assert "Sweeping: 12/12" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"chunk_size": 5},
+        {"chunk_size": 5, "cost": lambda steps, scale: steps},
+        {"static": ["steps"]},
+    ],
+)
+def test_options_do_not_change_the_results(options):
+    expected = sweep(walk, KEY, GRID, 1.0, seeds=2)
+    pd.testing.assert_frame_equal(
+        sweep(walk, KEY, GRID, 1.0, seeds=2, **options), expected, atol=1e-5
+    )
+
+
+def test_settings_may_be_names_and_outputs_arrays():
+    def reduced(key, x, *, how, power):
+        return getattr(jnp, how)(x**power, axis=0)
+
+    rows = [{"how": "sum", "power": 2}, {"how": "max", "power": 1}, {"how": "sum", "power": 1}]
+    table = sweep(reduced, KEY, rows, jnp.array([[1.0, 2.0], [3.0, 0.0]]))
+    np.testing.assert_allclose(np.stack(table.value), [[10, 4], [3, 2], [4, 2]])
+    for grid, options in ({"power": []}, {}), (rows, {"seeds": 0}), (rows, {"chunksize": 2}):
+        with pytest.raises(InputError):
+            sweep(reduced, KEY, grid, jnp.eye(2), **options)
+
+
+def test_chunks_shrink_to_fit_the_memory_and_the_longest_lanes_go_first(tmp_path):
+    def sorted_middle(key, scale):
+        return scale * jnp.sort(jax.random.uniform(key, (10_000,)))[5000]
+
+    costs = np.random.default_rng(0).permutation(40)
+    options = {"chunk_size": 40, "memory": 500_000, "checkpoint": tmp_path}
+    found = map_lanes(sorted_middle, KEY, np.arange(40.0), costs=costs, **options)
+    np.testing.assert_allclose(found, np.arange(40) / 2, rtol=0.05)
+    chunks = [costs[np.load(path)["arr_0"]] for path in tmp_path.rglob("*.npz")]
+    assert 1 < max(map(len, chunks)) <= 12
+    assert all((np.diff(chunk) == -1).all() for chunk in chunks)
+
+
+def test_an_accelerator_splits_lanes_only_when_that_saves_time(monkeypatch):
+    monkeypatch.setattr(Devices, "are_cpus", False)
+    devices = Devices.local()
+    assert devices.chunk_size(np.ones(4096)) == 4096
+    assert devices.chunk_size(np.linspace(4, 1, 64)) == 64
+    assert devices.chunk_size(np.repeat([100.0, 1.0], [512, 3584])) == 512
+
+
+def test_a_checkpoint_resumes_only_the_same_work(tmp_path):
+    def run(function, start=1.0):
+        return sweep(function, KEY, GRID, start, checkpoint=tmp_path, progress=silent)
+
+    first = run(walk)
+    lost, *kept = sorted(tmp_path.rglob("*.npz"))
+    lost.unlink()
+    times = [path.stat().st_mtime_ns for path in kept]
+    pd.testing.assert_frame_equal(run(walk), first)
+    assert times == [path.stat().st_mtime_ns for path in kept]
+    np.testing.assert_allclose(run(walk, 2.0).end, first.end + 1, atol=1e-4)
+    moved = run(lambda key, start, **settings: walk(key, start + 1, **settings))
+    np.testing.assert_allclose(moved.end, first.end + 1, atol=1e-4)
+
+
+def test_several_devices_give_the_same_results():
+    program = f"""
+import jax, fairpriv_jax
+{inspect.getsource(walk)}
+def seen(*given, **settings):
+    return dict(walk(*given, **settings), device=jax.lax.axis_index("lanes"))
+print(fairpriv_jax.sweep(seen, jax.random.key(0), {GRID}, 1.0, seeds=3, chunk_size=2).to_json())
+"""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    table = pd.DataFrame(
+        json.loads(subprocess.check_output([sys.executable, "-c", program], env=environment))
+    )
+    assert set(table.device) == {0, 1, 2, 3}
+    np.testing.assert_allclose(table.end, sweep(walk, KEY, GRID, 1.0, seeds=3).end, atol=1e-5)
+
+
+def test_two_processes_share_a_search_and_resume_it_after_one_is_killed(people, tmp_path, fairpriv):
+    people[:2000].to_csv("t.csv", index=False)
+    (tmp_path / "c.toml").write_text("[domain]\nepochs = 30")
+    command = "search t.csv --label approved --positive yes --group team --seed 3 --preset paper"
+    command += " --strategy random --trials 40 --config c.toml"
+
+    def start():
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            cluster = f"--coordinator 127.0.0.1:{free.getsockname()[1]} --processes 2 --out shared"
+        arguments = [sys.executable, "-m", "fairpriv_jax", *f"{command} {cluster}".split()]
+        return [
+            subprocess.Popen([*arguments, "--process-id", i], stdout=subprocess.PIPE) for i in "01"
+        ]
+
+    def saved():
+        return json.loads((tmp_path / "shared/search.json").read_text())["trials"]
+
+    processes = start()
+    try:
+        while not (tmp_path / "shared/search.json").exists():
+            assert processes[0].poll() is None
+            time.sleep(0.01)
+        processes[1].kill()
+        assert processes[0].wait(200) == 1
+        before = saved()
+        assert 0 < len(before) < 40
+        processes = start()
+        outputs = [process.communicate(timeout=200)[0] for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [0, 0]
+    assert [b"Report" in output for output in outputs] == [True, False]
+    assert saved()[: len(before)] == before
+    assert fairpriv(f"{command} --out alone")[0] == 0
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(f"{out}/trials.csv") for out in ("shared", "alone")), atol=0.004
+    )
+    assert any((Path(os.environ["FAIRPRIV_CACHE"]) / "compiled").glob("*run_chunk*"))
