@@ -23,7 +23,7 @@ Loss = Callable[[Array, Array], Array]
 
 _Layers = dict[tuple[str, ...], Array]
 _UNDERFLOW = 1e-30  # more than any sum of squares can lose by flushing to zero
-_TINY_KERNEL = 64  # up to this size, calling a matrix routine costs more than the arithmetic
+_TINY_PRODUCT = 4096  # up to so many terms, a matrix routine costs more than the arithmetic
 
 
 @jax.default_matmul_precision("highest")  # a GPU's default rounding could push a row past the norm
@@ -71,7 +71,7 @@ def clipped_gradient_sum(
         return jax.tree.map(lambda g: jnp.tensordot(scale, _kept(g, scale), 1), gradients)
 
     def tapped_loss(taps: _Layers, x: Array, y: Array, rngs: dict) -> tuple[Array, _Layers]:
-        output, inputs = _apply_tapped(model, params, x, taps, rngs)
+        output, inputs = _apply_tapped(model, params, x, taps, rngs, len(features))
         return loss(output, y), inputs
 
     # A dense layer's gradient is the outer product of its input and its output's cotangent.
@@ -96,7 +96,7 @@ def _layer_sums(
     inputs: Float[Array, "rows i"], cotangents: Float[Array, "rows o"]
 ) -> tuple[Float[Array, "i o"], Float[Array, " o"]]:
     """The summed gradients of a dense layer's kernel and bias."""
-    if inputs.shape[1] * cotangents.shape[1] > _TINY_KERNEL:
+    if inputs.size * cotangents.shape[1] > _TINY_PRODUCT:
         return inputs.T @ cotangents, cotangents.sum(0)
     with_ones = jnp.pad(inputs, ((0, 0), (0, 1)), constant_values=1.0)
     both = (with_ones[:, :, None] * cotangents[:, None, :]).sum(0)
@@ -123,7 +123,7 @@ class _NotPlainDenseError(Exception):
 
 
 def _apply_tapped(
-    model: nn.Module, params: PyTree, x: Array, taps: _Layers, rngs: dict
+    model: nn.Module, params: PyTree, x: Array, taps: _Layers, rngs: dict, rows: int = 1
 ) -> tuple[Array, _Layers]:
     """Runs the model, adding a tap to each dense layer's output. Also returns the layers' inputs.
 
@@ -144,7 +144,7 @@ def _apply_tapped(
         if layer.dtype or layer.dot_general or layer.dot_general_cls or own["kernel"].ndim != 2:
             raise _NotPlainDenseError
         inputs[layer.path] = args[0]
-        if own["kernel"].size <= _TINY_KERNEL:
+        if own["kernel"].size * rows <= _TINY_PRODUCT:
             output = (args[0][:, None] * own["kernel"]).sum(0)
         else:
             output = args[0] @ own["kernel"]

@@ -19,14 +19,15 @@ from fairpriv_jax.privacy.noise import standard_normal
 from fairpriv_jax.privacy.sampling import walk
 
 _BLOCK_NUMBERS = 2**17  # noise and rows are far cheaper in bulk, while they fit in the cache
+# A tiny step's cost follows the count of arrays that it touches, so its state is held flat.
+# For more parameters than this, the joins would only keep XLA from vectorising.
+_MOST_PACKED = 256
 
 
 class _State(NamedTuple):
-    """Held as flat vectors, since a small step's cost follows the number of arrays it touches."""
-
-    params: Array
+    params: PyTree
     optimizer: optax.OptState
-    total: Array  # clipped gradients of the batch in progress
+    total: PyTree  # clipped gradients of the batch in progress
     step: Array
 
 
@@ -73,7 +74,8 @@ def dp_sgd(
     features, labels = jnp.asarray(features), jnp.asarray(labels)
     flat, unravel = ravel_pytree(params)
     block_size = max(1, _BLOCK_NUMBERS // (flat.size + microbatch_size * features[0].size))
-    pack, unpack = _packing(optimizer.init(params), params)
+    fresh = optimizer.init(params)
+    pack, unpack = _packing(params, flat.size <= _MOST_PACKED)
     sampling_key, noise_key, model_key = jax.random.split(key, 3)
     deviation = jnp.where(
         mechanism.noise_multiplier > 0, mechanism.noise_multiplier * max_grad_norm, 0
@@ -85,17 +87,18 @@ def dp_sgd(
 
     def run_microbatch(state: _State, microbatch: tuple, noise: Array) -> _State:
         x, y, mask, ends_batch, own_key = microbatch
-        current = unravel(state.params)
+        current = unpack(params, state.params)
         clipped = clipped_gradient_sum(
             model, loss, current, x, y, mask=mask, max_grad_norm=max_grad_norm, key=own_key
         )
-        total = state.total + ravel_pytree(clipped)[0]
-        gradient = unravel((total + noise) / (mechanism.sample_rate * rows))
-        updates, optimizer_state = optimizer.update(gradient, unpack(state.optimizer), current)
+        total = optax.tree.add(state.total, pack(clipped))
+        noisy = optax.tree.add(total, noise if flat.size <= _MOST_PACKED else unravel(noise))
+        gradient = unpack(params, optax.tree.scale(1 / (mechanism.sample_rate * rows), noisy))
+        updates, optimizer_state = optimizer.update(gradient, unpack(fresh, state.optimizer), current)
         stepped = _State(
-            state.params + ravel_pytree(updates)[0],
+            optax.apply_updates(state.params, pack(updates)),
             pack(optimizer_state),
-            jnp.zeros_like(total),
+            optax.tree.zeros_like(total),
             state.step + 1,
         )
         # Selecting, not branching, lets lanes with different batch sizes go at their own pace.
@@ -124,16 +127,17 @@ def dp_sgd(
         return state, position, block + 1
 
     zero = jnp.zeros((), jnp.int32)
-    state = _State(flat, pack(optimizer.init(params)), jnp.zeros_like(flat), zero)
+    state = _State(pack(params), pack(fresh), pack(optax.tree.zeros_like(params)), zero)
     state, *_ = jax.lax.while_loop(
         lambda c: c[0].step < mechanism.steps, run_block, (state, zero, zero)
     )
-    return unravel(state.params)
+    return unpack(params, state.params)
 
 
-def _packing(template: optax.OptState, params: PyTree) -> tuple[Callable, Callable]:
-    """Functions that ravel each part of an optimizer state shaped like `params`, and undo it."""
-
+def _packing(params: PyTree, flatten: bool) -> tuple[Callable, Callable]:
+    """`pack(tree)` ravels each part shaped like `params`; `unpack(template, packed)` undoes it."""
+    if not flatten:
+        return lambda tree: tree, lambda template, packed: packed
     layout: object = jax.tree.structure(params)
 
     def like_params(part: PyTree) -> bool:
@@ -147,5 +151,5 @@ def _packing(template: optax.OptState, params: PyTree) -> tuple[Callable, Callab
 
     return (
         lambda state: jax.tree.map(pack, state, is_leaf=like_params),
-        lambda state: jax.tree.map(unpack, template, state, is_leaf=like_params),
+        lambda template, state: jax.tree.map(unpack, template, state, is_leaf=like_params),
     )
