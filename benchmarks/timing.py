@@ -25,6 +25,11 @@ def cold_and_warm(work: Callable[[], Any], repeats: int = 3) -> tuple[float, flo
     return seconds(work), statistics.median(seconds(work) for _ in range(repeats))
 
 
+def working_megabytes(compiled: Any, *arguments: Any) -> float:
+    """What XLA allocates for a jitted function, beyond its arguments."""
+    return compiled.lower(*arguments).compile().memory_analysis().temp_size_in_bytes / 1e6
+
+
 def process(folder: str, *arguments: str) -> tuple[float, float]:
     """Seconds and peak gigabytes of a new Python process, whose cache is in `folder`."""
     environment = os.environ | {"FAIRPRIV_CACHE": os.path.join(folder, "cache")}

@@ -44,6 +44,19 @@ def meps_network() -> MLP:
     return MLP((30, 30))
 
 
+class SmallConvolution(nn.Module):
+    """Two convolutions and two dense layers, from a 28 by 28 by 1 image to ten logits."""
+
+    @nn.compact
+    def __call__(self, image: Float[Array, "28 28 1"]) -> Float[Array, "10"]:
+        for channels, size, padding in (16, 8, 3), (32, 4, 0):
+            image = nn.relu(nn.Conv(channels, (size, size), 2, padding)(image))
+            # 2 by 2 max pooling. On a CPU, `nn.max_pool`'s gradient is several times slower.
+            image = jnp.maximum(image[:-1], image[1:])
+            image = jnp.maximum(image[:, :-1], image[:, 1:])
+        return MLP((32,), 10)(image.ravel())
+
+
 class TimeScoreNetwork(nn.Module):
     """One part of a time score for each column of whitened rows.
 

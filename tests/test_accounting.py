@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from dp_accounting import GaussianDpEvent, PoissonSampledDpEvent, get_sigma_gaussian
 from dp_accounting.pld import PLDAccountant
+from dp_accounting.pld.privacy_loss_mechanism import AdjacencyType, GaussianPrivacyLoss
 
 from fairpriv_jax import InputError
 from fairpriv_jax.privacy import (
@@ -12,6 +13,7 @@ from fairpriv_jax.privacy import (
     calibrate,
     get_epsilon,
 )
+from fairpriv_jax.privacy.accounting import _one_step
 
 
 @pytest.mark.parametrize(
@@ -84,3 +86,13 @@ def test_bad_arguments_are_named(bad):
     good = {"noise_multiplier": 1, "sample_rate": 0.1, "steps": 10, "delta": 1e-5}
     with pytest.raises(InputError, match=next(iter(bad))):
         get_epsilon(**good | bad)
+
+
+@pytest.mark.parametrize("adding", [False, True])
+@pytest.mark.parametrize(("sigma", "rate"), [(0.7, 0.02), (1.0, 0.3), (4.0, 0.99), (2.0, 1.0)])
+def test_one_step_has_the_librarys_delta_in_each_direction(sigma, rate, adding):
+    kind = AdjacencyType.ADD if adding else AdjacencyType.REMOVE
+    exact = GaussianPrivacyLoss(sigma, sampling_prob=rate, adjacency_type=kind)
+    epsilons = np.arange(-500, 2000, 7) * 1e-3 * rate
+    ours = _one_step(sigma, rate, adding, 1e-3 * rate, -20).get_delta_for_epsilon(epsilons)
+    np.testing.assert_allclose(ours, exact.get_delta_for_epsilon(epsilons), rtol=1e-4, atol=1e-8)

@@ -14,6 +14,7 @@ from fairpriv_jax import InputError, networks, privacy
 from fairpriv_jax.networks import MLP
 from fairpriv_jax.privacy import Mechanism, clipped_gradient_sum, dp_sgd, logistic_loss, secret_key
 from fairpriv_jax.privacy.noise import standard_normal
+from fairpriv_jax.privacy.taps import zero_taps
 from fairpriv_jax.sweeps import map_lanes, stack
 
 KEY = jax.random.key(0)
@@ -318,3 +319,44 @@ def test_keys_are_fresh_unless_seeded_and_use_the_whole_seed():
 
     assert bits(7) == bits(7)
     assert len({bits(None), bits(None), bits(7), bits(7 + 2**32), bits(7 + 2**100)}) == 5
+
+
+class Convolved(nn.Module):
+    options: tuple
+
+    @nn.compact
+    def __call__(self, x):
+        x = nn.tanh(nn.Conv(3, (3, 2), **dict(self.options))(x))
+        x = nn.Dense(2)(nn.Conv(2, 2, use_bias=False)(x[0]))
+        return nn.Dense(1)(x.ravel())
+
+
+@pytest.mark.parametrize(
+    ("options", "is_quick"),
+    [
+        ({}, True),
+        ({"strides": (2, 3), "padding": [(0, 2), (1, 0)]}, True),
+        ({"strides": 2, "padding": "VALID"}, True),
+        ({"padding": "CIRCULAR"}, False),
+        ({"kernel_dilation": (1, 2)}, False),
+    ],
+)
+def test_convolutions_clip_as_per_example_gradients_do(options, is_quick):
+    model, x = Convolved(tuple(options.items())), jax.random.normal(KEY, (6, 7, 8, 2))
+    params, y = model.init(KEY, x[0])["params"], jnp.arange(6.0) % 2
+    assert (zero_taps(model, params, x[0], {}) is not None) == is_quick
+
+    @jax.jit
+    def both(x):
+        def row_loss(params, x, y):
+            return logistic_loss(model.apply({"params": params}, x), y)
+
+        rows = jax.vmap(lambda x, y: ravel_pytree(jax.grad(row_loss)(params, x, y))[0])(
+            x[1:], y[1:]
+        )
+        ours = clipped_gradient_sum(
+            model, logistic_loss, params, x.at[0].set(jnp.nan), y, mask=y < 2, max_grad_norm=0.1
+        )
+        return ravel_pytree(ours)[0], 0.1 / jnp.linalg.norm(rows, axis=1).clip(0.1) @ rows
+
+    np.testing.assert_allclose(*both(x), atol=1e-6)

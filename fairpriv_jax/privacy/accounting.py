@@ -7,7 +7,8 @@ from typing import Literal
 
 import numpy as np
 from dp_accounting import GaussianDpEvent, PoissonSampledDpEvent, rdp
-from dp_accounting.pld import privacy_loss_distribution as pld
+from dp_accounting.pld import pld_pmf
+from dp_accounting.pld.privacy_loss_mechanism import AdjacencyType, GaussianPrivacyLoss
 from scipy import special
 
 from fairpriv_jax.errors import InputError, require
@@ -63,16 +64,14 @@ def account(
     interval = _grid_interval(active, log_tail)
     if interval > 1:  # losses in the tens of thousands, which would overflow
         return math.inf
-    parts = [
-        pld.from_gaussian_mechanism(
-            sigma,
-            sampling_prob=q,
-            value_discretization_interval=interval,
-            log_mass_truncation_bound=log_tail,
-        ).self_compose(steps)
-        for sigma, q, steps in active
-    ]
-    return float(reduce(lambda a, b: a.compose(b), parts).get_epsilon_for_delta(delta))
+    epsilons = []
+    for adding in (False, True) if active[-1][1] < 1 else (False,):
+        parts = [_one_step(s, q, adding, interval, log_tail).self_compose(n) for s, q, n in active]
+        whole = reduce(lambda a, b: pld_pmf.compose_pmfs(a, b, 1e-15), parts)
+        # The other direction is seldom the worse, and checking that is quicker than solving it.
+        if not epsilons or whole.get_delta_for_epsilon(epsilons[0]) > delta:
+            epsilons.append(whole.get_epsilon_for_delta(delta))
+    return float(max(epsilons))
 
 
 def calibrate(
@@ -121,6 +120,35 @@ def _checked(mechanism: Mechanism) -> tuple[float, float, int]:
     require(0 <= q <= 1, f"sample_rate must be from 0 to 1, not {q}.")
     require(steps >= 0 and steps % 1 == 0, f"steps must be a whole number from 0, not {steps}.")
     return float(sigma), float(q), int(steps)
+
+
+def _one_step(
+    sigma: float, q: float, adding: bool, interval: float, log_tail: float
+) -> pld_pmf.DensePLDPmf:
+    """dp-accounting's own distribution, from a curve of δ that is computed without its loop."""
+    bounds = GaussianPrivacyLoss(
+        sigma,
+        log_mass_truncation_bound=log_tail,
+        sampling_prob=q,
+        adjacency_type=AdjacencyType.ADD if adding else AdjacencyType.REMOVE,
+    ).connect_dots_bounds()
+    low, high = (
+        math.floor(bounds.epsilon_lower / interval),
+        math.ceil(bounds.epsilon_upper / interval),
+    )
+    epsilons, sign = np.arange(low, high + 1) * interval, -1 if adding else 1
+    # Sampling turns δ at each ε into a multiple of the plain Gaussian's δ at another.
+    ratio = 1 + np.expm1(sign * epsilons) / q
+    with np.errstate(divide="ignore", invalid="ignore"):
+        plain = sign * np.log(ratio) if q < 1 else epsilons
+        cut = 0.5 / sigma - sigma * plain
+        deltas = q * (special.ndtr(cut) - np.exp(plain + special.log_ndtr(cut - 1 / sigma)))
+    if q < 1:
+        deltas *= ratio * np.exp(epsilons) if adding else 1
+        deltas = np.where(ratio > 0, deltas, 0 if adding else -np.expm1(epsilons))
+    return pld_pmf.create_pmf_pessimistic_connect_dots_fixed_gap(
+        interval, low, high, deltas.clip(0, 1)
+    ).to_dense_pmf()
 
 
 def _rdp_epsilon(active: list[tuple[float, float, int]], delta: float) -> float:

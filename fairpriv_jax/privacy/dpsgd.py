@@ -22,6 +22,7 @@ _BLOCK_NUMBERS = 2**17  # noise and rows are far cheaper in bulk, while they fit
 # A tiny step's cost follows the count of arrays that it touches, so its state is held flat.
 # For more parameters than this, the joins would only keep XLA from vectorising.
 _MOST_PACKED = 256
+_MOST_VECTORS, _MOST_IMAGES = 1152, 16  # in a microbatch
 
 
 class _State(NamedTuple):
@@ -36,9 +37,11 @@ def logistic_loss(logit: Array, label: Array) -> Array:
     return jnp.sum(jax.nn.softplus(logit) - label * logit)
 
 
-def microbatch_size_for(batch_size: float) -> int:
-    """A size that holds nearly every Poisson batch of this mean in one pass."""
-    return 8 * math.ceil((batch_size + 2 * math.sqrt(batch_size)) / 8)
+def microbatch_size_for(batch_size: float, example_shape: tuple[int, ...] = ()) -> int:
+    """A size that holds most Poisson batches of this mean in one pass, if the cache allows."""
+    size = 8 * max(round((batch_size + 2 * math.sqrt(batch_size)) / 8), 1)
+    is_image_on_cpu = len(example_shape) > 1 and jax.default_backend() == "cpu"
+    return min(size, _MOST_IMAGES if is_image_on_cpu else _MOST_VECTORS)
 
 
 def dp_sgd(
@@ -94,7 +97,9 @@ def dp_sgd(
         total = optax.tree.add(state.total, pack(clipped))
         noisy = optax.tree.add(total, noise if flat.size <= _MOST_PACKED else unravel(noise))
         gradient = unpack(params, optax.tree.scale(1 / (mechanism.sample_rate * rows), noisy))
-        updates, optimizer_state = optimizer.update(gradient, unpack(fresh, state.optimizer), current)
+        updates, optimizer_state = optimizer.update(
+            gradient, unpack(fresh, state.optimizer), current
+        )
         stepped = _State(
             optax.apply_updates(state.params, pack(updates)),
             pack(optimizer_state),

@@ -16,8 +16,6 @@ from fairpriv_jax.privacy.clipping import Loss
 from fairpriv_jax.privacy.dpsgd import dp_sgd, logistic_loss, microbatch_size_for
 from fairpriv_jax.privacy.mechanism import Mechanism
 
-_LARGEST_MICROBATCH = 1152  # holds a batch of 1,024; anything larger leaves the cache
-
 
 @dataclass(frozen=True)
 class Trained:
@@ -86,7 +84,7 @@ def fit(
         optimizer=optimizer,
         mechanism=mechanism,
         max_grad_norm=max_grad_norm,
-        microbatch_size=min(microbatch_size_for(min(batch_size, len(x))), _LARGEST_MICROBATCH),
+        microbatch_size=microbatch_size_for(min(batch_size, len(x)), x.shape[1:]),
         loss=loss,
     )
     start = variables["params"] if params is None else params
