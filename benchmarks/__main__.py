@@ -5,13 +5,13 @@ import importlib
 import os
 import sys
 
-NAMES = ["commands", "dpsgd", "accounting", "stages", "proposal", "chernoff"]
+NAMES = ["dpsgd", "accounting", "stages", "proposal", "chernoff", "sweeps", "predict", "commands"]
 LONG = ["training", "gdp", "hypervolume", "searches", "accuracy", "scale", "gpu"]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("name", nargs="?", choices=NAMES + LONG, help="by default, the first six")
+    parser.add_argument("name", nargs="?", choices=NAMES + LONG, help="by default, the first eight")
     name = parser.parse_args().name
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave room for the peers
     import jax

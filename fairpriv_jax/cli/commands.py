@@ -172,7 +172,7 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Score raw rows with a saved model."""
-    from fairpriv_jax.data.writing import to_csv, write_text
+    from fairpriv_jax.data.writing import column_to_csv, write_text
 
     require(not out.is_dir(), f"--out {out} is a folder; give a file name.")
     if out.is_file() and not overwrite:
@@ -183,7 +183,7 @@ def predict(
         predictions = fairpriv_jax.predict(folder, rows, decimal=decimal)
     for doubt in doubts:
         say(f"Warning: {doubt.message}", err=True)
-    write_text(out, to_csv(predictions))
+    write_text(out, column_to_csv(predictions.prediction))
     say(f"Wrote {len(predictions):,} predictions to {out}")
 
 

@@ -16,7 +16,7 @@ import pyarrow.csv
 from python_calamine import CalamineError
 
 from fairpriv_jax.data.cells import unpadded
-from fairpriv_jax.data.limits import MOST_COLUMNS, check_size
+from fairpriv_jax.data.limits import check_size
 from fairpriv_jax.errors import InputError, require
 
 Notes = list[str]
@@ -77,8 +77,9 @@ def _read_workbook(path: Path) -> tuple[pd.DataFrame, Notes]:
 
 def _read_delimited(path: Path) -> tuple[pd.DataFrame, Notes]:
     """Every cell stays text."""
-    with pa.input_stream(path) as stream:
-        opening = stream.read(_BLOCK_BYTES).decode("utf-8-sig", errors="replace")
+    stream = pa.input_stream(path)
+    blocks = [stream.read(_BLOCK_BYTES)]
+    opening = blocks[0].decode("utf-8-sig", errors="replace")
     require(
         "\0" not in opening,
         f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or end its name in '
@@ -88,37 +89,50 @@ def _read_delimited(path: Path) -> tuple[pd.DataFrame, Notes]:
     splits = {delimiter: _split(lines, delimiter) for delimiter in _DELIMITERS}
     delimiter = max(_DELIMITERS, key=lambda d: _rows_of_one_width(list(splits[d].values())))
     header, notes = _find_header(list(splits[delimiter].values()), path)
-    # The header is read as a row, so that a repeated name is kept as it is.
-    reader = pyarrow.csv.open_csv(
-        path,
-        pyarrow.csv.ReadOptions(
-            use_threads=False,
-            block_size=_BLOCK_BYTES,
-            skip_rows=[0, *splits[delimiter]][header],
-            autogenerate_column_names=True,
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=True,
-            invalid_row_handler=lambda row: (
-                "error" if row.text.strip(f' "{_DELIMITERS}') else "skip"
+    skipped, first_row = [0, *splits[delimiter]][header], list(splits[delimiter].values())[header]
+    count = blocks[0].count(b"\n") - skipped - 1
+    with stream:
+        while block := stream.read(_BLOCK_BYTES):
+            blocks.append(block)
+            check_size(count := count + block.count(b"\n"), len(first_row))
+    text = pa.py_buffer(b"".join(blocks))
+    del blocks
+
+    def parsed(use_threads: bool) -> pd.DataFrame:
+        """The header is read as a row, so that a repeated name is kept as it is."""
+        return pyarrow.csv.read_csv(
+            text,
+            pyarrow.csv.ReadOptions(
+                use_threads=use_threads,
+                block_size=_BLOCK_BYTES,
+                skip_rows=skipped,
+                autogenerate_column_names=True,
             ),
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types={f"f{i}": pa.large_string() for i in range(MOST_COLUMNS)},
-            null_values=["", "?"],
-            strings_can_be_null=True,
-        ),
-    )
-    batches, rows = [], -1
-    for batch in reader:
-        batches.append(batch)
-        check_size(rows := rows + len(batch), batch.num_columns)
-    cells = pa.Table.from_batches(batches).to_pandas()
-    _refuse_open_quotes(cells, delimiter, path)
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=None if use_threads else _skip_if_blank,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types={f"f{i}": pa.large_string() for i in range(len(first_row))},
+                null_values=["", "?"],
+                strings_can_be_null=True,
+            ),
+        ).to_pandas()
+
+    try:
+        cells = parsed(use_threads=True)
+    except pa.ArrowInvalid:  # one thread can tell which row it is
+        cells = parsed(use_threads=False)
+    if len(cells) != count + 1 + (text[-1] != ord("\n")):  # some row is not one line
+        _refuse_open_quotes(cells, delimiter, path)
     frame = _under_header(cells)
     frame.attrs["delimiter"] = delimiter
     return frame, notes
+
+
+def _skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+    return "error" if row.text.strip(f' "{_DELIMITERS}') else "skip"
 
 
 def _split(lines: list[str], delimiter: str) -> dict[int, list[str]]:

@@ -1,5 +1,6 @@
 """A user's table, checked and turned into arrays."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict
@@ -135,10 +136,11 @@ def read_rows(frame: pd.DataFrame, layout: Layout) -> Rows:
 
 def read_values(frame: pd.DataFrame, layout: Layout) -> Values:
     cells = {c.name: find_column(frame, c.name).rename(c.name) for c in layout.columns}
-    numbers = as_numbers(
-        [cells[c.name] for c in layout.columns if isinstance(c, Numeric)], layout.decimal
-    )
-    return {name: numbers[name] if name in numbers else as_names(cells[name]) for name in cells}
+    amounts = [cells.pop(c.name) for c in layout.columns if isinstance(c, Numeric)]
+    with ThreadPoolExecutor() as pool:  # Arrow does the work, and needs no lock
+        named = pool.map(as_names, cells.values())
+        found = as_numbers(amounts, layout.decimal) | dict(zip(cells, named, strict=True))
+    return {column.name: found[column.name] for column in layout.columns}
 
 
 def read_groups(frame: pd.DataFrame, layout: Layout) -> np.ndarray:

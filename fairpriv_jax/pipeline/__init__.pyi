@@ -1,9 +1,9 @@
 from .canaries import audit
-from .classifier import Classifier, Structure
-from .encoding import as_dataset, encode, is_blind, knots_between
+from .classifier import Classifier, Structure, as_dataset
+from .encoding import encode, is_blind, knots_between
 from .features import count_places, padded_basis
 from .fit import fit_classifier, run_trial
-from .model import Model, Statement
+from .model import Model
 from .paper import (
     PaperNetwork,
     PaperSettings,
@@ -21,6 +21,7 @@ from .plan import (
     survey_cost,
 )
 from .recipe import Recipe
+from .released import Released, Statement
 from .rows import (
     Categorical,
     Coded,
@@ -49,6 +50,7 @@ __all__ = [
     "PaperSettings",
     "Plan",
     "Recipe",
+    "Released",
     "Rows",
     "Settings",
     "Statement",

@@ -1,5 +1,6 @@
 """A fitted classifier: transforms, a table of scores, and a rule."""
 
+from collections.abc import Sequence
 from dataclasses import field, replace
 
 import jax
@@ -10,9 +11,9 @@ from jaxtyping import Array, Float
 from fairpriv_jax.core import STATIC, Scalar, pytree
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.fairness import Rule, Transform
-from fairpriv_jax.lookup import look_up
-from fairpriv_jax.pipeline.encoding import cell_count, is_blind
-from fairpriv_jax.pipeline.rows import Layout, Numeric
+from fairpriv_jax.pipeline.encoding import cell_count, encode, stage_columns
+from fairpriv_jax.pipeline.rows import Column, Layout, Rows
+from fairpriv_jax.scorecard import look_up
 
 
 @pytree
@@ -26,8 +27,7 @@ class Structure:
     @classmethod
     def of(cls, layout: Layout) -> "Structure":
         columns = layout.columns
-        numeric = [i for i, c in enumerate(columns) if isinstance(c, Numeric) and not is_blind(c)]
-        return cls(tuple(map(cell_count, columns)), tuple(numeric), len(layout.group_names))
+        return cls(tuple(map(cell_count, columns)), stage_columns(columns), len(layout.group_names))
 
     def numeric_part(self, rows: Dataset) -> Dataset:
         return replace(rows, features=rows.features[:, np.array(self.numeric, int)])
@@ -38,6 +38,11 @@ class Structure:
         part = part.map_rows(transform.transform) if alone else transform.transform(part)
         features = jnp.asarray(rows.features).at[:, np.array(self.numeric, int)].set(part.features)
         return replace(rows, features=features, weights=part.weights)
+
+
+def as_dataset(columns: Sequence[Column], rows: Rows) -> Dataset:
+    labels, groups = (np.asarray(codes, np.int32) for codes in (rows.labels, rows.groups))
+    return Dataset(encode(columns, rows.values), labels, groups)  # type: ignore[arg-type]
 
 
 @pytree
@@ -59,13 +64,11 @@ class Classifier:
     rule: Rule
 
     def decide(self, places: Float[Array, "rows columns"], groups: Array) -> Array:
-        return self.rule.decide(self.logits(places, groups), groups)
-
-    def logits(self, places: Float[Array, "rows columns"], groups: Array) -> Array:
         rows = Dataset(places, jnp.zeros_like(groups), groups)
         for transform in self.transforms:
             rows = self.structure.transformed(rows, transform)
-        return table_logits(self.structure, self.table, self.intercept, rows.features)
+        logits = table_logits(self.structure, self.table, self.intercept, rows.features)
+        return self.rule.decide(logits, groups)
 
 
 @jax.jit

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairpriv_jax.dataset import Dataset
-from fairpriv_jax.pipeline.rows import Categorical, Coded, Column, Numeric, Rows, Values
+from fairpriv_jax.pipeline.rows import Categorical, Coded, Column, Numeric, Values
 
 INTERVALS = 256  # between a numeric column's knots
 
@@ -37,21 +36,21 @@ def is_blind(column: Column) -> bool:
     return cell_count(column) == (2 if isinstance(column, Numeric) else 1)
 
 
+def stage_columns(columns: Sequence[Column]) -> tuple[int, ...]:
+    """The indices of those that fairness stages see."""
+    return tuple(i for i, c in enumerate(columns) if isinstance(c, Numeric) and not is_blind(c))
+
+
 def encode(columns: Sequence[Column], values: Values) -> np.ndarray:
     """Each row's place in each column."""
-    return np.stack([_places(column, values[column.name]) for column in columns], axis=1)
+    return np.stack([places_in(column, values[column.name]) for column in columns], axis=1)
 
 
-def as_dataset(columns: Sequence[Column], rows: Rows) -> Dataset:
-    labels, groups = (np.asarray(codes, np.int32) for codes in (rows.labels, rows.groups))
-    return Dataset(encode(columns, rows.values), labels, groups)  # type: ignore[arg-type]
-
-
-def _places(column: Column, value: np.ndarray | Coded) -> np.ndarray:
+def places_in(column: Column, value: np.ndarray | Coded) -> np.ndarray:
     match column, value:
         case Categorical(categories=tuple(categories)), Coded() as coded:
-            codes = coded.recoded(categories)
-            return np.where(codes < 0, np.nan, codes).astype(np.float32)
+            codes = Coded(np.arange(-1, len(coded.names)), coded.names).recoded(categories)
+            return np.where(codes < 0, np.nan, codes).astype(np.float32)[coded.codes + 1]
         case Numeric(knots=tuple(knots)), np.ndarray() as numbers:
             places = np.interp(numbers, knots or (0.0,), np.arange(len(knots) or 1))
             return np.where(np.isnan(numbers), np.nan, places).astype(np.float32)

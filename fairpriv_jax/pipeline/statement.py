@@ -1,9 +1,9 @@
 """Writes the privacy statement that travels with a model."""
 
 from fairpriv_jax.fairness import Stage
-from fairpriv_jax.pipeline.model import Entry, Statement
 from fairpriv_jax.pipeline.plan import Plan
 from fairpriv_jax.pipeline.recipe import Recipe
+from fairpriv_jax.pipeline.released import Entry, Statement
 from fairpriv_jax.pipeline.surveying import SurveyCost
 from fairpriv_jax.privacy import Mechanism
 

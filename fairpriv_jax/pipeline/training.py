@@ -9,8 +9,7 @@ from jaxtyping import PRNGKeyArray
 from fairpriv_jax.core import compiled_if_possible
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.errors import require
-from fairpriv_jax.pipeline.classifier import Structure
-from fairpriv_jax.pipeline.encoding import as_dataset
+from fairpriv_jax.pipeline.classifier import Structure, as_dataset
 from fairpriv_jax.pipeline.features import choose_basis, count_places
 from fairpriv_jax.pipeline.fit import fit_classifier
 from fairpriv_jax.pipeline.model import Model

@@ -64,7 +64,7 @@ def account(
     interval = _grid_interval(active, log_tail)
     if interval > 1:  # losses in the tens of thousands, which would overflow
         return math.inf
-    epsilons = []
+    epsilons: list[float] = []
     for adding in (False, True) if active[-1][1] < 1 else (False,):
         parts = [_one_step(s, q, adding, interval, log_tail).self_compose(n) for s, q, n in active]
         whole = reduce(lambda a, b: pld_pmf.compose_pmfs(a, b, 1e-15), parts)

@@ -62,8 +62,8 @@ def clipped_gradient_sum(
             return loss(model.apply({"params": params}, x, rngs=rngs), y)  # type: ignore[arg-type]
 
         gradients = jax.vmap(jax.grad(row_loss), (None, 0, 0, 0))(params, features, labels, rngs)
-        squared_norms = sum(_squared_norms(leaf) for leaf in jax.tree.leaves(gradients))
-        scale = _scales(squared_norms, mask, max_grad_norm)
+        whole = sum(map(_squared_norms, jax.tree.leaves(gradients)))
+        scale = _scales(whole, mask, max_grad_norm)
         return _scaled_sums(gradients, scale)
 
     def tapped_loss(taps: Layers, x: Array, y: Array, rngs: dict) -> tuple[Array, Layers]:
@@ -80,7 +80,7 @@ def clipped_gradient_sum(
         formed[*path, "kernel"] = jnp.einsum("rpi,rpo->rio", inputs[path], cotangents[path])
         if biased[path]:
             formed[*path, "bias"] = cotangents[path].sum(1)
-    squared_norms = sum(
+    squared_norms: Any = sum(
         (_squared_norms(inputs[path]) + biased[path]) * _squared_norms(cotangents[path])
         for path in single
     ) + sum(map(_squared_norms, jax.tree.leaves(formed)))

@@ -114,8 +114,7 @@ class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
             )
             column = group_column(sensitive_features, len(features))
             groups = role_indices([column], model.layout.group_names)
-        logits = model.logits(read_values(features, model.layout), groups)
-        margins = logits - model.classifier.rule.logits[groups]  # type: ignore[attr-defined]
+        margins = model.released().margins(read_values(features, model.layout), groups)
         return margins if self._positive_last else -margins
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:

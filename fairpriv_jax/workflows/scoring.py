@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,17 +14,20 @@ from fairpriv_jax.data.numbers import Mark
 from fairpriv_jax.data.sources import open_source
 from fairpriv_jax.data.table import read_groups, read_values, strange_names
 from fairpriv_jax.errors import require
-from fairpriv_jax.pipeline import Model
+from fairpriv_jax.pipeline import Released
+
+if TYPE_CHECKING:
+    from fairpriv_jax.pipeline import Model
 
 MODEL = "release/model.json"
 
 
 def predict(
-    model: Model | str | Path, rows: Source, *, decimal: Mark | None = None
+    model: "Model | Released | str | Path", rows: Source, *, decimal: Mark | None = None
 ) -> pd.DataFrame:
     """A `prediction` for each raw row, in the label's own values. An empty row gets none."""
-    if not isinstance(model, Model):
-        model = Model.from_json(_model_path(model).read_bytes())
+    if isinstance(model, str | Path):
+        model = Released.from_json(_model_path(model).read_bytes())
     frame = open_source(rows).frame
     layout = replace(model.layout, decimal=decimal or model.layout.decimal)
     if isinstance(rows, tuple):
@@ -39,7 +43,7 @@ def predict(
     decisions = np.full(len(frame), -1)
     decisions[filled] = model.decide(values, groups)
     labels = pd.Series(layout.label_values, dtype=None if filled.all() else object)
-    return labels.reindex(decisions).set_axis(frame.index).to_frame("prediction")
+    return pd.DataFrame({"prediction": labels.array.take(decisions, allow_fill=True)}, frame.index)
 
 
 def _model_path(path: str | Path) -> Path:

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairpriv_jax.core import Progress, silent
 from fairpriv_jax.data.builtin import hsls, meps, mnist
-from fairpriv_jax.data.builtin.download import download
+from fairpriv_jax.data.builtin.download import Progress, download
 from fairpriv_jax.data.reading import Notes, read_frame
 from fairpriv_jax.data.writing import to_csv, write_text
 from fairpriv_jax.errors import require
@@ -43,7 +42,7 @@ def fetch(
     accept_terms: bool = False,
     path: str | Path | None = None,
     mirror: str | None = None,
-    progress: Progress = silent,
+    progress: Progress = lambda done, total: None,
 ) -> Path:
     """Prepares a data set in the cache, after which its name alone opens it.
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairpriv_jax.core import Progress
 from fairpriv_jax.errors import InputError, require
+
+Progress = Callable[[int, int], None]  # as in `core`, which would import JAX
 
 
 @dataclass(frozen=True)
