@@ -1,4 +1,7 @@
-"""Times each feature beside its peer. The peers come with `pip install ".[peers]"`."""
+"""Times each feature beside its peer. The peers come with `pip install ".[peers]"`.
+
+`python -m benchmarks papers --help` tells how to reproduce the papers.
+"""
 
 import argparse
 import importlib
@@ -10,6 +13,8 @@ LONG = ["training", "gdp", "hypervolume", "searches", "accuracy", "scale", "gpu"
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["papers"]:
+        return importlib.import_module("benchmarks.papers.command").main(sys.argv[2:])
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("name", nargs="?", choices=NAMES + LONG, help="by default, the first eight")
     name = parser.parse_args().name

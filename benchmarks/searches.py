@@ -43,8 +43,8 @@ def pipeline_hypervolume(optimiser: str, seed: int, evaluations: int = 40) -> fl
     space, reference, seen = experiment.domain.space, reference_point(journal), []
 
     def objective(units: np.ndarray) -> np.ndarray:
-        key = jax.random.fold_in(run.keys.search, len(seen))
-        trials = experiment.run(key, from_unit(space, units))
+        keys = jax.random.split(jax.random.fold_in(run.keys.search, len(seen)), len(units))
+        trials = experiment.run(keys, from_unit(space, units))
         seen.append(outcomes(pd.DataFrame([trial.row for trial in trials])))
         return seen[-1]
 

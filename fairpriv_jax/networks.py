@@ -30,18 +30,40 @@ class MLP(nn.Module):
         return nn.Dense(self.outputs, kernel_init=last)(x)
 
 
+def _torch_dense(x: Array, width: int, name: str | None = None) -> Array:
+    """A dense layer that starts in PyTorch's range, as both papers' do."""
+    bound = x.shape[-1] ** -0.5
+
+    def uniform(key: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
+        return jax.random.uniform(key, shape, dtype, -bound, bound)
+
+    return nn.Dense(width, kernel_init=uniform, bias_init=uniform, name=name)(x)
+
+
+class PaperMLP(nn.Module):
+    """The PFairDP paper's networks: ReLU layers of the `hidden` widths, then one logit."""
+
+    hidden: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch 1"]:
+        for width in self.hidden:
+            x = jax.nn.relu(_torch_dense(x, width))
+        return _torch_dense(x, 1)
+
+
 def logistic_regression() -> MLP:
     return MLP((), start_at_zero=True)
 
 
-def adult_network() -> MLP:
+def adult_network() -> PaperMLP:
     """The PFairDP paper's network for Adult."""
-    return MLP((6, 6))
+    return PaperMLP((6, 6))
 
 
-def meps_network() -> MLP:
+def meps_network() -> PaperMLP:
     """The PFairDP paper's network for MEPS."""
-    return MLP((30, 30))
+    return PaperMLP((30, 30))
 
 
 class SmallConvolution(nn.Module):
@@ -101,16 +123,8 @@ class JointNetwork(nn.Module):
 
     @nn.compact
     def _head(self, x: Array, t: Array, name: str, outputs: int) -> Array:
-        def dense(x: Array, width: int, name: str) -> Array:
-            bound = x.shape[1] ** -0.5  # PyTorch's initial range
-
-            def uniform(key: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
-                return jax.random.uniform(key, shape, dtype, -bound, bound)
-
-            return nn.Dense(width, kernel_init=uniform, bias_init=uniform, name=name)(x)
-
-        h = jax.nn.elu(dense(jnp.hstack([x, 1 - t]), self.width, "shared"))
-        h = dense(h, self.width, f"{name}_0")
+        h = jax.nn.elu(_torch_dense(jnp.hstack([x, 1 - t]), self.width, "shared"))
+        h = _torch_dense(h, self.width, f"{name}_0")
         for layer in 1, 2:
-            h = jax.nn.elu(dense(h, self.width, f"{name}_{layer}"))
-        return dense(h, outputs, f"{name}_3")
+            h = jax.nn.elu(_torch_dense(h, self.width, f"{name}_{layer}"))
+        return _torch_dense(h, outputs, f"{name}_3")

@@ -125,7 +125,7 @@ def test_two_processes_share_a_search_and_resume_it_after_one_is_killed(people, 
     people[:2000].to_csv("t.csv", index=False)
     (tmp_path / "c.toml").write_text("[domain]\nepochs = 30")
     command = "search t.csv --label approved --positive yes --group team --seed 3 --preset paper"
-    command += " --strategy random --trials 40 --config c.toml"
+    command += " --strategy random --trials 64 --config c.toml"
 
     def start():
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -146,7 +146,7 @@ def test_two_processes_share_a_search_and_resume_it_after_one_is_killed(people, 
         processes[1].kill()
         assert processes[0].wait(200) == 1
         before = saved()
-        assert 0 < len(before) < 40
+        assert 0 < len(before) < 64
         processes = start()
         outputs = [process.communicate(timeout=200)[0] for process in processes]
     finally:

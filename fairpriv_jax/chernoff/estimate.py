@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, Unpack
 
 import jax
 import numpy as np
@@ -17,7 +17,7 @@ from fairpriv_jax.chernoff.second_opinions import reviewed
 from fairpriv_jax.core import Progress, host_generator, silent
 from fairpriv_jax.errors import require
 from fairpriv_jax.ratio import Pair, RatioEstimator, TimeScore
-from fairpriv_jax.sweeps import map_lanes, stack
+from fairpriv_jax.sweeps import Options, map_lanes, stack
 
 FEWEST_ROWS = 20
 Samples = Sequence[Sequence[ArrayLike]]
@@ -53,14 +53,18 @@ def noise_curves(
     *,
     estimator: RatioEstimator | Recipe = _DEFAULT,
     progress: Progress = silent,
+    **options: Unpack[Options],
 ) -> Estimate:
     """Chernoff information of each pair in `samples`, after Gaussian noise of each variance.
 
-    All are lanes of one compiled sweep. The result's leaves have shape (pairs, variances).
+    All are lanes of one compiled sweep, which takes the `options`.
+    The result's leaves have shape (pairs, variances).
     """
     recipe = _as_recipe(estimator)
     fit_key, review_key = jax.random.split(key)
-    curves = over_noise(cross_fit, fit_key, samples, noise_variances, recipe, progress=progress)
+    curves = over_noise(
+        cross_fit, fit_key, samples, noise_variances, recipe, progress=progress, **options
+    )
     if recipe.read_out is pooled_read_out and isinstance(recipe.estimator, TimeScore):
         checked = [_checked(*sample) for sample in samples]
         return reviewed(host_generator(review_key), curves, checked, noise_variances)
@@ -83,6 +87,7 @@ def over_noise(
     recipe: Recipe,
     *,
     progress: Progress = silent,
+    **options: Unpack[Options],
 ) -> PyTree:
     """Sweeps `function` over every pair and noise variance, which are the two leading axes."""
     require(len(noise_variances) > 0, "Give at least one noise variance.")
@@ -104,6 +109,7 @@ def over_noise(
         pairs,
         recipe,
         progress=progress,
+        **options,
     )
     return jax.tree.map(lambda leaf: leaf.reshape(grid[0].shape + leaf.shape[1:]), lanes)
 

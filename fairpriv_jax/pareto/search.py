@@ -94,6 +94,8 @@ def start(
     design = np.empty((0, d))
     if strategy == "grid":
         design = generator.permutation(unit_grid(space, evaluations))
+    elif strategy == "random":  # drawn here, so that they do not depend on the batch size
+        design = generator.random((evaluations, d))
     elif strategy == "ehvi":
         count = min(2 * (d + 1), max(evaluations // 2, 1)) if initial is None else initial
         design = qmc.Sobol(d, seed=generator).random_base2(int(count).bit_length())[:count]

@@ -20,6 +20,7 @@ from .plan import (
     make_plan,
     survey_cost,
 )
+from .presets import PRESETS, PaperModel, evaluate_paper_models
 from .recipe import Recipe
 from .released import Released, Statement
 from .rows import (
@@ -37,6 +38,7 @@ from .training import prepare, train_model
 
 __all__ = [
     "MOST_CATEGORIES",
+    "PRESETS",
     "Budget",
     "Categorical",
     "Classifier",
@@ -46,6 +48,7 @@ __all__ = [
     "Layout",
     "Model",
     "Numeric",
+    "PaperModel",
     "PaperNetwork",
     "PaperSettings",
     "Plan",
@@ -62,6 +65,7 @@ __all__ = [
     "count_places",
     "default_settings",
     "encode",
+    "evaluate_paper_models",
     "fit_classifier",
     "is_blind",
     "knots_between",

@@ -17,29 +17,28 @@ from fairpriv_jax import fairness, networks
 from fairpriv_jax.core import STATIC, Scalar, pytree
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.errors import require
-from fairpriv_jax.pipeline.rows import Layout, Numeric, Rows
+from fairpriv_jax.pipeline.rows import Coded, Layout, Rows
 from fairpriv_jax.privacy import Mechanism, dp_sgd
 
 _FEW_COLUMNS = 10
-_MICROBATCH_SIZE = 48
 
 
 @pytree
 class PaperNetwork:
-    module: networks.MLP = field(metadata=STATIC)
+    module: networks.PaperMLP = field(metadata=STATIC)
     adam: bool = field(metadata=STATIC)  # or else plain SGD
     group_count: int = field(metadata=STATIC)
+    microbatch_size: int = field(default=48, metadata=STATIC)
 
     @classmethod
     def suiting(cls, columns: int, group_count: int) -> "PaperNetwork":
-        """The paper's choice for Adult, which has 5 columns, or for MEPS, which has 41."""
+        """The paper's choice for Adult, which has 5 columns, or for MEPS, which has 40."""
         few = columns <= _FEW_COLUMNS
         return cls(networks.adult_network() if few else networks.meps_network(), few, group_count)
 
 
 @pytree
 class PaperSettings:
-    repair: fairness.Remapping
     mechanism: Mechanism
     max_grad_norm: Scalar
     learning_rate: Scalar
@@ -53,14 +52,19 @@ def paper_mechanism(
     return Mechanism(float(noise_multiplier), 1 / steps, epochs * steps)
 
 
-def min_max_scaled(layout: Layout, training: Rows, *held_out: Rows) -> list[Dataset]:
-    """The numeric columns, scaled by the training rows' range. A missing value becomes 0."""
-    names = [column.name for column in layout.columns if isinstance(column, Numeric)]
-    require(names, "The paper's pipeline uses numeric columns, and the table has none.")
-    parts = [
-        np.stack([np.asarray(rows.values[n]) for n in names], axis=1)
+def min_max_scaled(
+    layout: Layout, training: Rows, *held_out: Rows, one_hot: bool = False
+) -> list[Dataset]:
+    """The columns as numbers, scaled by the training rows' range. A missing value becomes 0.
+
+    Without `one_hot`, categories that are numbers count as amounts, and others are left out.
+    """
+    blocks = [
+        [_as_numbers(rows.values[column.name], one_hot) for column in layout.columns]
         for rows in (training, *held_out)
     ]
+    parts = [np.hstack(block) for block in blocks]
+    require(parts[0].size, "The paper's pipeline uses numeric columns, and the table has none.")
     finite = np.ma.masked_invalid(parts[0])
     low, span = finite.min(0).filled(0), finite.ptp(0).filled(0)
     return [
@@ -75,16 +79,26 @@ def min_max_scaled(layout: Layout, training: Rows, *held_out: Rows) -> list[Data
     ]
 
 
-def run_paper_trial(
+def _as_numbers(values: np.ndarray | Coded, one_hot: bool) -> np.ndarray:
+    if not isinstance(values, Coded):
+        return values[:, None]
+    if one_hot:
+        return values.codes[:, None] == np.arange(len(values.names))
+    try:
+        return np.array([*values.names, "nan"], float)[values.codes, None]
+    except ValueError:
+        return np.empty((len(values.codes), 0))
+
+
+def paper_logits(
     key: PRNGKeyArray,
     settings: PaperSettings,
     network: PaperNetwork,
     rows: Dataset,
     held_out: Sequence[Dataset],
-) -> list[Float[Array, "groups 2 2"]]:
-    """Trains on `rows`, and counts the decisions on each held-out set."""
+) -> list[Float[Array, " rows"]]:
+    """Trains on `rows`, and scores each held-out set."""
     init_key, training_key = jax.random.split(key)
-    rows, *held_out = map(settings.repair.transform, (rows, *held_out))
     params = dp_sgd(
         training_key,
         network.module,
@@ -94,14 +108,24 @@ def run_paper_trial(
         optimizer=(optax.adam if network.adam else optax.sgd)(settings.learning_rate),
         mechanism=settings.mechanism,
         max_grad_norm=settings.max_grad_norm,
-        microbatch_size=_MICROBATCH_SIZE,
+        microbatch_size=network.microbatch_size,
     )
+    return [jnp.ravel(network.module.apply({"params": params}, part.features)) for part in held_out]  # type: ignore[arg-type]
+
+
+def run_paper_trial(
+    key: PRNGKeyArray,
+    lane: tuple[fairness.Remapping, PaperSettings],
+    network: PaperNetwork,
+    rows: Dataset,
+    held_out: Sequence[Dataset],
+) -> list[Float[Array, "groups 2 2"]]:
+    """Repairs and trains, and counts the decisions on each held-out set."""
+    repair, settings = lane
+    rows, *held_out = map(repair.transform, (rows, *held_out))
     return [
-        fairness.confusion(
-            jnp.asarray(network.module.apply({"params": params}, part.features))[:, 0] > 0,
-            part.labels,
-            part.groups,
-            group_count=network.group_count,
+        fairness.confusion(logits > 0, part.labels, part.groups, group_count=network.group_count)
+        for logits, part in zip(
+            paper_logits(key, settings, network, rows, held_out), held_out, strict=True
         )
-        for part in held_out
     ]

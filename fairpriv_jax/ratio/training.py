@@ -46,6 +46,7 @@ class Training:
 
     The weight decay is `decay` times the columns over the smaller sample's rows, since the risk of
     overfitting goes with that. `schedule` takes the share of training done to a share of the rate.
+    Training stops after the share `until` of its steps, which shows a run in progress.
     """
 
     learning_rate: Scalar = 1.2e-2
@@ -53,6 +54,7 @@ class Training:
     steps: int = field(default=800, metadata=STATIC)
     batch_size: int = field(default=128, metadata=STATIC)
     schedule: Callable[[Array], Array] = field(default=warm_up_and_decay, metadata=STATIC)
+    until: Scalar = 1.0
 
     def run(
         self,
@@ -69,12 +71,13 @@ class Training:
             ),
         )
 
-        def step(carry: tuple, keys: PRNGKeyArray) -> tuple[tuple, None]:
-            params, state = carry
+        def step(index: Array, carry: tuple) -> tuple:
+            (params, state), keys = carry, all_keys[index]
             rows = pair.draw(keys[0], self.batch_size)
             gradient = jax.grad(lambda p: loss(keys[1], network.bind(p), rows))(params)
             updates, state = optimizer.update(gradient, state, params)
-            return (optax.apply_updates(params, updates), state), None
+            return optax.apply_updates(params, updates), state
 
-        keys = jax.random.split(key, (self.steps, 2))
-        return jax.lax.scan(step, (params, optimizer.init(params)), keys)[0][0]
+        all_keys = jax.random.split(key, (self.steps, 2))
+        count = jnp.round(jnp.minimum(self.until, 1.0) * self.steps).astype(int)
+        return jax.lax.fori_loop(0, count, step, (params, optimizer.init(params)))[0]

@@ -3,7 +3,8 @@
 `fairpriv_jax.sweep` is in `sweeps.table`, so that the layers above can do without pandas.
 """
 
+from fairpriv_jax.sweeps.devices import lanes_at_once
 from fairpriv_jax.sweeps.hosts import agree, from_leader, is_leader
-from fairpriv_jax.sweeps.lanes import map_lanes, stack
+from fairpriv_jax.sweeps.lanes import Options, map_lanes, stack
 
-__all__ = ["agree", "from_leader", "is_leader", "map_lanes", "stack"]
+__all__ = ["Options", "agree", "from_leader", "is_leader", "lanes_at_once", "map_lanes", "stack"]

@@ -49,3 +49,10 @@ class Devices:
         # A chunk lasts as long as its first lane, and a narrow one leaves the device idle.
         sizes = -(-len(costs) // (count * np.arange(1, 65)))
         return int(min(sizes, key=lambda size: costs[:: size * count].sum() * (size + _IDLE_LANES)))
+
+
+def lanes_at_once() -> int:
+    """About how many small lanes it takes to keep every host's devices busy."""
+    local = Devices.local()
+    each = 4 * local.threads if local.are_cpus else _IDLE_LANES
+    return each * len(local.devices) * jax.process_count()

@@ -15,7 +15,7 @@ from fairpriv_jax.data import Roles, Source, load
 from fairpriv_jax.data.writing import write_text
 from fairpriv_jax.errors import require
 from fairpriv_jax.fairness import Metric
-from fairpriv_jax.sweeps import agree, from_leader, is_leader
+from fairpriv_jax.sweeps import agree, from_leader, is_leader, lanes_at_once
 from fairpriv_jax.workflows.front import Front, reference_point
 from fairpriv_jax.workflows.result import REPORT, Stages, no_stages
 from fairpriv_jax.workflows.run import Run, hold_out, start_run
@@ -163,9 +163,11 @@ def run_search(
     if done:
         state = pareto.tell(state, [trial.inputs for trial in done], outcomes(journal.frame()))
 
+    keys = jax.random.split(run.keys.search, _MOST_TRIALS)
+
     def train_batch(inputs: np.ndarray) -> np.ndarray:
         # Unlike machines may round their proposals differently.
-        batch = experiment.run(jax.random.fold_in(run.keys.search, len(done)), from_leader(inputs))
+        batch = experiment.run(keys[len(done) : len(done) + len(inputs)], from_leader(inputs))
         done.extend(batch)
         keep(replace(journal, trials=done))
         return outcomes(pd.DataFrame([trial.row for trial in batch]))
@@ -176,7 +178,16 @@ def run_search(
         state,
         train_batch,
         evaluations=count,
-        batch_size=experiment.batch_size,
+        batch_size=_batch_size(experiment, strategy),
         progress=progress,
     )
     return Front(run.table, replace(journal, trials=done, finished=True))
+
+
+def _batch_size(experiment: Experiment, strategy: pareto.Strategy) -> int:
+    """Trials that do not depend on earlier ones can be as many as the machines can run."""
+    if strategy == "ehvi":
+        return experiment.batch_size
+    return int(
+        np.clip(from_leader(lanes_at_once()), experiment.batch_size, experiment.widest_batch)
+    )

@@ -53,6 +53,7 @@ class CoveredTrials:
     task: Task
     domain: Domain
     batch_size: int = 8
+    widest_batch: int = 32  # each trial holds its own encoding of the rows
 
     @classmethod
     def over(cls, task: Task, changes: Mapping[str, Any], reference_gap: float) -> "CoveredTrials":
@@ -94,24 +95,28 @@ class CoveredTrials:
             "initial": 12,
         }
 
-    def run(self, key: PRNGKeyArray, inputs: np.ndarray) -> list[Trial]:
+    def run(self, keys: PRNGKeyArray, inputs: np.ndarray) -> list[Trial]:
         """Trials with the same stages share a compiled program."""
         stages = np.array([self.domain.settings(row)["stage"] for row in inputs])
         groups = [np.flatnonzero(stages == stage) for stage in STAGES if stage in stages]
         # Hosts must exchange results in one order.
         with ThreadPoolExecutor(2 if jax.process_count() == 1 else 1) as pool:
             parts = pool.map(
-                self._run_alike, jax.random.split(key, len(groups)), [inputs[g] for g in groups]
+                self._run_alike,
+                [keys[g] for g in groups],
+                [inputs[g] for g in groups],
+                [max(self.batch_size, len(inputs))] * len(groups),
             )
             trials = [trial for part in parts for trial in part]
         return [trials[place] for place in np.argsort(np.concatenate(groups))]
 
-    def _run_alike(self, key: PRNGKeyArray, inputs: np.ndarray) -> list[Trial]:
-        task, (training_key, *keys) = self.task, jax.random.split(key, 1 + len(inputs))
+    def _run_alike(self, keys: PRNGKeyArray, inputs: np.ndarray, width: int) -> list[Trial]:
+        task = self.task
+        preparing_keys, training_keys = zip(*map(jax.random.split, keys), strict=True)
         batch, lanes, costs = [self.domain.settings(row) for row in inputs], [], []
         largest = tuple(map(self._largest, task.layout.columns))
         structure = pipeline.Structure.of(replace(task.layout, columns=largest))
-        for own_key, chosen in zip(keys, batch, strict=True):
+        for own_key, chosen in zip(preparing_keys, batch, strict=True):
             settings, recipe = pipeline_for(chosen, task.budget.metric)
             ready = pipeline.prepare(
                 own_key,
@@ -128,10 +133,10 @@ class CoveredTrials:
             costs.append(ready)
         results = run_lanes(
             pipeline.run_trial,
-            training_key,
+            training_keys,
             lanes,
             costs=[chosen["epochs"] for chosen in batch],
-            width=self.batch_size,
+            width=width,
         )
         return [
             finished_trial(

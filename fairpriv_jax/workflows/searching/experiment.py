@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, dataclass
+from functools import cache
 from typing import Any, Protocol
 
 import jax
@@ -31,26 +32,44 @@ class Experiment(Protocol):
     @property
     def batch_size(self) -> int: ...
 
+    @property
+    def widest_batch(self) -> int: ...
+
     def trial_count(self, strategy: pareto.Strategy, asked: int | None) -> int: ...
 
     def options(
         self, generator: np.random.Generator, strategy: pareto.Strategy, trials: int
     ) -> pareto.Options: ...
 
-    def run(self, key: PRNGKeyArray, inputs: np.ndarray) -> list[Trial]: ...
+    def run(self, keys: PRNGKeyArray, inputs: np.ndarray) -> list[Trial]:
+        """There is a key for each row of `inputs`."""
 
 
 def run_lanes(
     function: Callable[..., PyTree],
-    key: PRNGKeyArray,
+    keys: Sequence[PRNGKeyArray],
     lanes: list[PyTree],
     *shared: PyTree,
     costs: list[float],
     width: int,
 ) -> list[PyTree]:
     """Each lane's result. Any count of lanes up to `width` shares one compilation."""
-    results = map_lanes(function, key, stack(lanes), *shared, costs=costs, capacity=width)
+    keyed = stack([(jax.random.key_data(key), lane) for key, lane in zip(keys, lanes, strict=True)])
+    results = map_lanes(
+        _with_own_key(function), keys[0], keyed, *shared, costs=costs, capacity=width
+    )
     return [jax.tree.map(lambda leaf, i=i: leaf[i], results) for i in range(len(lanes))]
+
+
+@cache
+def _with_own_key(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """So that a trial's draws do not depend on its place in a batch."""
+
+    def lane(key: PRNGKeyArray, keyed: tuple, *shared: PyTree) -> PyTree:
+        own = jax.random.wrap_key_data(keyed[0], impl=jax.random.key_impl(key))
+        return function(own, keyed[1], *shared)
+
+    return lane
 
 
 def finished_trial(

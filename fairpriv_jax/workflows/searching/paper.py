@@ -59,6 +59,7 @@ class PaperTrials:
     domain: Domain
     parts: list[Dataset]  # training, validation and test rows
     batch_size: int = 4
+    widest_batch: int = 512
 
     @classmethod
     def over(cls, task: Task, changes: Mapping[str, Any]) -> "PaperTrials":
@@ -79,7 +80,7 @@ class PaperTrials:
         warp = _table_8(0.5 + abs(self.task.training.labels.mean() - 0.5))
         return {"guesses": draws, "initial": 0, "known": known, "warp": warp, "keep_luck": True}
 
-    def run(self, key: PRNGKeyArray, inputs: np.ndarray) -> list[Trial]:
+    def run(self, keys: PRNGKeyArray, inputs: np.ndarray) -> list[Trial]:
         (training, *held_out), budget = self.parts, self.task.budget
         groups, batch = (
             len(self.task.layout.group_names),
@@ -87,7 +88,6 @@ class PaperTrials:
         )
         lanes = [
             pipeline.PaperSettings(
-                fairness.PaperRepair(s["repair_level"]).fit(fairness.Exact(training, groups)),
                 pipeline.paper_mechanism(
                     s["noise_multiplier"],
                     rows=len(training.labels),
@@ -99,16 +99,18 @@ class PaperTrials:
             )
             for s in batch
         ]
+        exact = fairness.Exact(training, groups)
+        repairs = [fairness.PaperRepair(s["repair_level"]).fit(exact) for s in batch]
         network = pipeline.PaperNetwork.suiting(training.features.shape[1], groups)
         results = run_lanes(
             pipeline.run_paper_trial,
-            key,
-            lanes,
+            list(keys),
+            list(zip(repairs, lanes, strict=True)),
             network,
             training,
             held_out,
             costs=[float(lane.mechanism.steps) for lane in lanes],
-            width=self.batch_size,
+            width=max(self.batch_size, len(inputs)),
         )
         return [
             finished_trial(

@@ -1,0 +1,1 @@
+"""Both papers' experiments, through the library's public names alone."""

@@ -1,0 +1,67 @@
+"""`python -m benchmarks papers PAPER [EXPERIMENT]`."""
+
+import argparse
+import time
+from pathlib import Path
+
+from benchmarks.papers import ablation, estimates, fronts, grids, regimes, tables
+from benchmarks.papers.bench import Bench
+from fairpriv_jax import InputError
+from fairpriv_jax.progress import progress_display
+
+EXPERIMENTS = {
+    "chernoff": {
+        "regimes": regimes.gaussians,
+        "accuracy": estimates.accuracy,
+        "mixtures": regimes.mixtures,
+        "adult": regimes.adult,
+        "mnist": regimes.mnist,
+        "hsls": regimes.hsls,
+        "ablation": ablation.ablation,
+        "recipe": estimates.recipe,
+    },
+    "pfairdp": {
+        "table2": tables.networks,
+        "table4": tables.regressions,
+        "table6": tables.data_sets,
+        "grid-adult": grids.adult,
+        "grid-meps": grids.meps,
+        "search-adult": fronts.adult,
+        "search-meps": fronts.meps,
+    },
+}
+_ON_REQUEST = {"recipe"}  # it takes longer than all the rest
+
+
+def main(arguments: list[str]) -> int:
+    """Returns the exit code, which is 2 if an experiment lacked its data."""
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks papers",
+        description="Redraws a paper's experiments. Run it again to resume.",
+    )
+    papers = parser.add_subparsers(dest="paper", required=True)
+    for paper, experiments in EXPERIMENTS.items():
+        own = papers.add_parser(paper)
+        own.add_argument(
+            "experiment", nargs="?", choices=experiments, help="by default, all but recipe"
+        )
+        own.add_argument("--out", type=Path, default=Path("reproduced"), help="the results' folder")
+        own.add_argument("--data", type=Path, help="holds meps/, hsls/, mnist/ and published-runs/")
+        own.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
+    given = parser.parse_args(arguments)
+    if given.data and not given.data.is_dir():
+        parser.error(f"--data {given.data} is not a folder.")
+    experiments, start, code = EXPERIMENTS[given.paper], time.perf_counter(), 0
+    out = given.out / (given.paper + "-quick" * given.quick)
+    out.mkdir(parents=True, exist_ok=True)
+    for name in (
+        [given.experiment] if given.experiment else [n for n in experiments if n not in _ON_REQUEST]
+    ):
+        try:
+            with progress_display() as stages:
+                experiments[name](Bench(out, given.data, given.quick, stages))
+        except InputError as error:
+            print(f"\n{name} did not run. {error} Or give --data.")
+            code = 2
+    print(f"\nThis took {time.perf_counter() - start:.0f} s. Tables and figures are in {out}.")
+    return code

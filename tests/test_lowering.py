@@ -1,0 +1,95 @@
+"""The hot paths lower for accelerators that are not here, and never call back to the host."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from fairpriv_jax import chernoff, data, fairness, networks, pareto, pipeline, privacy, ratio
+from fairpriv_jax.pareto.propose import _score_and_climb
+from fairpriv_jax.pareto.surrogate import _fit_each
+
+KEY = jax.random.key(0)
+
+
+def assert_stays_on_the_device(function, *arguments):
+    traced = function.trace(*arguments)
+    for platform in "cuda", "tpu":
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
+        assert "stablehlo.while" in text
+        assert not re.findall(
+            r"\w*(?:callback|lapack)\w*|stablehlo\.(?:send|recv|infeed|outfeed)", text
+        )
+
+
+def as_lanes(function):
+    return jax.jit(lambda keys, *rest: jax.vmap(lambda key: function(key, *rest))(keys))
+
+
+def test_the_check_sees_a_callback():
+    noisy = jax.jit(lambda x: jax.lax.fori_loop(0, 9, lambda i, x: jax.debug.print("") or x, x))
+    with pytest.raises(Exception, match=r"callback|send|backend"):
+        assert_stays_on_the_device(noisy, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [(networks.adult_network(), (5,)), (networks.SmallConvolution(), (28, 28, 1))],
+)
+def test_dp_sgd(model, shape):
+    def train(key, mechanism, x, y):
+        params = model.init(key, x[0])["params"]
+        options = {"optimizer": optax.adam(0.1), "max_grad_norm": 1.0, "microbatch_size": 8}
+        return privacy.dp_sgd(key, model, params, x, y, mechanism=mechanism, **options)
+
+    rows = jnp.zeros((50, *shape)), jnp.zeros(50)
+    assert_stays_on_the_device(
+        as_lanes(train), jax.random.split(KEY), privacy.Mechanism(1.0), *rows
+    )
+
+
+@pytest.mark.parametrize("recipe", [chernoff.Recipe(), chernoff.paper_recipe()])
+def test_a_chernoff_estimate(recipe):
+    pair = ratio.Pair(jnp.zeros((200, 3)), jnp.array([100, 100]))
+    assert_stays_on_the_device(as_lanes(chernoff.cross_fit), jax.random.split(KEY), pair, recipe)
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_a_trial_of_the_pipeline(people, roles, blind):
+    table, limit = data.load(people, **roles), fairness.Limit(0.05)
+    stages = ((), None) if blind else ((fairness.Repair(0.5),), fairness.GroupThresholds(limit))
+    recipe, settings = pipeline.Recipe(limit, *stages), pipeline.default_settings(1.0, rows=12_000)
+    ready = pipeline.prepare(KEY, table.layout, table.rows, settings, recipe, delta=1e-5)
+    lane = (
+        ready.plan,
+        recipe,
+        ready.basis,
+        pipeline.Structure.of(ready.layout),
+        ready.rows,
+        [ready.rows],
+    )
+    assert_stays_on_the_device(as_lanes(pipeline.run_trial), jax.random.split(KEY), lane)
+
+
+def test_the_optimisers_fit_and_proposal(monkeypatch):
+    checked = set()
+    for function in _fit_each, _score_and_climb:
+
+        def spy(*arguments, function=function):
+            assert_stays_on_the_device(function, *arguments)
+            checked.add(function)
+            return function(*arguments)
+
+        monkeypatch.setitem(function.__wrapped__.__globals__, function.__name__, spy)
+    pareto.minimize(
+        KEY,
+        lambda x: np.hstack([x, 1 - x**2]),
+        [(0, 1)],
+        reference=(2, 2),
+        evaluations=5,
+        initial=4,
+    )
+    assert len(checked) == 2
