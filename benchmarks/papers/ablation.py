@@ -20,11 +20,20 @@ def ablation(bench: Bench) -> None:
     samples = np.array([gaussian_pair(seed, most, 5) for seed in range(draws)], np.float32)
 
     def estimate(
-        _: jax.Array, samples: jax.Array, *, draw: int, until: float, rows: int, **settings: float
+        _: jax.Array,
+        samples: jax.Array,
+        *,
+        draw: int,
+        until: float,
+        rows: int,
+        precondition: bool,
+        **settings: float,
     ) -> jax.Array:
         """The key follows the draw alone, so that each `until` is a moment of the same run."""
         pair = ratio.Pair(samples[draw, :, :rows].reshape(-1, 5), jnp.array([rows, rows]))
-        estimator = ratio.TimeScore(replace(usual, until=until, **settings))
+        estimator = ratio.TimeScore(
+            replace(usual, until=until, **settings), precondition=precondition
+        )
         return chernoff.cross_fit(jax.random.key(draw), pair, chernoff.Recipe(estimator)).value
 
     defaults = {"learning_rate": usual.learning_rate, "batch_size": usual.batch_size, "rows": most}
@@ -33,9 +42,13 @@ def ablation(bench: Bench) -> None:
         "batch_size": bench.size([32, 128, 512], [128]),
         "rows": bench.size([100, 500, 1000, 10_000], [500]),
     }
-    figure, (axes,) = panels(1, 3, sharey=True)
-    for panel, (name, values) in zip(axes, varied.items(), strict=True):
+    # On Gaussians the default starts out right, from its Gaussian fit, so the bare network is
+    # traced as well.
+    starts = {"default": True, "network alone": False}
+    figure, rows = panels(2, 3, sharey="row")
+    for axes, (name, values) in zip(rows.T, varied.items(), strict=True):
         grid = defaults | {name: values, "until": _SHARES, "draw": range(draws)}
+        grid["precondition"] = bench.size([True, False], [True])
         runs = bench.kept(
             f"ablation-{name}",
             lambda grid=grid, name=name: sweep(
@@ -48,15 +61,18 @@ def ablation(bench: Bench) -> None:
             ),
         )
         runs["steps"] = (runs.until * usual.steps).round().astype(int)
-        for value, own in runs.groupby(name):
-            trace = own.groupby("steps").value
-            panel.errorbar(
-                list(trace.groups), trace.mean(), trace.std(), fmt="o-", label=f"{value:g}"
-            )
-        panel.axhline(truth(5), color="k", linestyle="--")
-        panel.set(xscale="log", xlabel="steps", ylabel="Chernoff information")
-        panel.legend(title=name.replace("_", " "))
-        summary = pd.pivot_table(runs, "value", name, "steps", aggfunc=lambda v: spread(v, 3))
+        for panel, (title, precondition) in zip(axes, starts.items(), strict=True):
+            for value, own in runs[runs.precondition == precondition].groupby(name):
+                trace = own.groupby("steps").value
+                panel.errorbar(
+                    list(trace.groups), trace.mean(), trace.std(), fmt="o-", label=f"{value:g}"
+                )
+            panel.axhline(truth(5), color="k", linestyle="--", label="truth")
+            panel.set(title=title, xscale="log", xlabel="steps", ylabel="Chernoff information")
+            panel.legend(title=name.replace("_", " "), fontsize=7)
+        summary = pd.pivot_table(
+            runs, "value", ["precondition", name], "steps", aggfunc=lambda v: spread(v, 3)
+        )
         bench.show(
             f"Appendix I, by {name} and steps; the truth is {truth(5):.4f}",
             summary.rename(columns=str).reset_index(),
