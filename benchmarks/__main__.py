@@ -6,6 +6,7 @@
 import argparse
 import importlib
 import os
+import subprocess
 import sys
 
 NAMES = ["dpsgd", "accounting", "stages", "proposal", "chernoff", "sweeps", "predict", "commands"]
@@ -17,7 +18,11 @@ def main() -> int:
         return importlib.import_module("benchmarks.papers.command").main(sys.argv[2:])
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("name", nargs="?", choices=NAMES + LONG, help="by default, the first eight")
-    name = parser.parse_args().name
+    parser.add_argument("--quick", action="store_true", help="rehearse gpu, on any device")
+    given = parser.parse_args()
+    name = given.name
+    if name is None:  # a process for each, so that one's compiled programs do not help the next
+        return max(subprocess.call([sys.executable, "-m", "benchmarks", each]) for each in NAMES)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave room for the peers
     import jax
 
@@ -25,13 +30,12 @@ def main() -> int:
 
     print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} CPU cores")
     if name == "gpu":
-        return importlib.import_module("benchmarks.gpu").main()
-    for module in [name] if name else NAMES:
-        measure = importlib.import_module(f"benchmarks.{module}").measure
-        try:
-            show(measure.__doc__, measure())
-        except ModuleNotFoundError as error:
-            parser.exit(2, f'{error}. Install the peers: pip install ".[peers]"\n')
+        return importlib.import_module("benchmarks.gpu").main(given.quick)
+    measure = importlib.import_module(f"benchmarks.{name}").measure
+    try:
+        show(measure.__doc__, measure())
+    except ModuleNotFoundError as error:
+        parser.exit(2, f'{error}. Install the peers: pip install ".[peers]"\n')
     return 0
 
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from benchmarks.populations import Case, paper_gaussians
-from benchmarks.timing import Row, cold_and_warm, seconds
+from benchmarks.timing import Row, added_megabytes, cold_and_warm, seconds
 from fairpriv_jax import chernoff_information
 from fairpriv_jax.ratio import Pair
 from fairpriv_jax.ratio.joint import paper_estimator
@@ -81,6 +81,7 @@ def measure() -> Iterator[Row]:
                 "work": name,
                 "d": d,
                 "compile": cold - warm,
+                "MB": added_megabytes(work),
                 "ours": warm,
                 "PyTorch": peer,
                 "ratio": peer / warm,

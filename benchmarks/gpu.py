@@ -1,137 +1,118 @@
 """Checks a GPU's results against the CPU's, then times each part on the GPU."""
 
 import importlib.util
+import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from fairpriv_jax.sweep import stack, sweep
 
 import fairpriv_jax
-from benchmarks import dpsgd, proposal
-from benchmarks.timing import Row, cold_and_warm, seconds, show
-from fairpriv_jax import chernoff, pareto, privacy
-from fairpriv_jax.networks import MLP
-from fairpriv_jax.pareto.surrogate import fit_surrogate
+from benchmarks import agreement, dpsgd, proposal, sweeps
+from benchmarks.models import CASES
+from benchmarks.optimisers import botorch_proposal
+from benchmarks.papers.estimates import gaussian_pair
+from benchmarks.timing import Row, cold_and_warm, show
+from fairpriv_jax import chernoff, pareto
+from fairpriv_jax.core import silent
 
 
-def _gaussians(seed: int) -> tuple[np.ndarray, np.ndarray]:
-    z0, z1 = np.random.default_rng(seed).normal(size=(2, 10_000, 5))
-    return z0 * 0.5**0.5, z1 + 1
+def _limits(size: int) -> tuple[float, float]:
+    """The float32 operations and the bytes a second that this device reaches on large arrays."""
+    x = jnp.ones((size, size))
+    product = jax.jit(partial(jnp.matmul, precision="highest"))
+    _, multiplying = cold_and_warm(partial(product, x, x))
+    _, copying = cold_and_warm(partial(jax.jit(jnp.negative), x))
+    return 2 * size**3 / multiplying, 2 * x.nbytes / copying
 
 
-def _clipped_sum() -> Any:
-    x, y = dpsgd.make_rows(138)
-    network = MLP((30, 30))
-    params = network.init(jax.random.key(0), x[0])["params"]
-    return privacy.clipped_gradient_sum(
-        network, privacy.logistic_loss, params, x, y, mask=np.ones(len(x), bool), max_grad_norm=0.1
+def _training_work(steps: float, batch: int, widths: tuple[int, ...]) -> tuple[float, float]:
+    """The least operations and bytes: three products a layer, and rows, weights and moments."""
+    weights = sum(a * b for a, b in itertools.pairwise(widths))
+    return steps * 6 * batch * weights, steps * 4 * (batch * widths[0] + 6 * weights)
+
+
+def timings(shrink: int) -> Iterator[Row]:
+    key, small, lanes = jax.random.key(0), (5, 6, 6, 1), 4096 // shrink
+    samples = [
+        gaussian_pair(seed, 10_000 // min(shrink, 20), 5) for seed in range(max(10 // shrink, 1))
+    ]
+    noises, paper_steps, trials = np.linspace(0, 2, 8), 30_000 // shrink**2 + 1, 256 // shrink
+    estimates, grid = (
+        len(samples) * len(noises),
+        {"noise": np.linspace(1, 5, lanes), "steps": 37_000},
     )
-
-
-def _weights() -> Any:
-    run = jax.jit(partial(dpsgd.train, hidden=(6, 6), batch=32))
-    return run(jax.random.key(0), privacy.Mechanism(1.0, 32 / dpsgd.ROWS, 500), *dpsgd.make_rows(5))
-
-
-def _chernoff() -> Any:
-    estimate = fairpriv_jax.chernoff_information(jax.random.key(0), *_gaussians(0))
-    return estimate.value, estimate.lower, estimate.upper
-
-
-def _gp_means() -> Any:
-    search = proposal.searched(50)
-    with jax.enable_x64():
-        surrogate = fit_surrogate(
-            jax.random.key(0), search.modelling, search.inputs, search.outcomes, capacity=64
-        )
-        return np.asarray(surrogate.predict(np.random.default_rng(1).random((100, 6)))[0].mean(0))
-
-
-def _model_figures() -> Any:
-    summary = fairpriv_jax.train("adult", seed=0).summary
-    return summary["test_accuracy"], summary["test_gap"], summary["epsilon"]
-
-
-_CHECKS: list[tuple[str, Callable[[], Any], float]] = [
-    ("Clipped gradient sum", _clipped_sum, 1e-4),
-    ("Weights after 500 DP-SGD steps", _weights, 1e-4),
-    ("Chernoff estimate and interval", _chernoff, 1e-2),
-    ("GP posterior means", _gp_means, 2e-3),  # the fit stops at a loose tolerance
-    ("Adult model's accuracy, gap and ε", _model_figures, 5e-3),
-]
-
-
-def compare() -> Iterator[Row]:
-    for name, work, tolerance in _CHECKS:
-        results = []
-        for platform in "gpu", "cpu":
-            with jax.default_device(jax.devices(platform)[0]):
-                results.append(np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(work())]))
-        difference = float(np.linalg.norm(results[0] - results[1]) / np.linalg.norm(results[1]))
-        yield {"result": name, "relative difference": difference, "agrees": difference <= tolerance}
-
-
-def timings() -> Iterator[Row]:
-    lane = partial(dpsgd.train, hidden=(6, 6), batch=32)
-    rows = dpsgd.make_rows(5)
-    works = {}
-    for lanes in 256, 4096:
-        noises = np.linspace(1, 5, lanes)
-        mechanisms = stack([privacy.Mechanism(s, 32 / dpsgd.ROWS, 37_000) for s in noises])
-        works[f"{lanes:,} DP-SGD runs of 37,000 steps, 5-6-6-1"] = partial(
-            sweep, lane, jax.random.key(0), mechanisms, *rows
-        )
-    works["80 Chernoff estimates, d = 5"] = partial(
-        chernoff.noise_curves,
-        jax.random.key(0),
-        list(map(_gaussians, range(10))),
-        np.linspace(0, 2, 8),
-    )
-    works["One refit and proposal, 200 observations"] = partial(
-        pareto.ask, jax.random.key(0), proposal.searched(200)
-    )
-    works["The Adult study"] = partial(fairpriv_jax.study, "adult", seed=1)
-    for name, work in works.items():
+    curves = partial(chernoff.noise_curves, key, samples, noises)
+    works = {
+        f"The paper's Adult grid, {trials} runs": (
+            partial(
+                fairpriv_jax.search, "adult", preset="paper", strategy="grid", trials=trials, seed=0
+            ),
+            _training_work(trials * 79 * 977, 32, small),
+        ),
+        f"{lanes:,} DP-SGD runs of 37,000 steps": (
+            partial(fairpriv_jax.sweep, sweeps.run, key, grid, *CASES[0].rows(), progress=silent),
+            _training_work(lanes * 37_000, 32, small),
+        ),
+        f"{estimates} Chernoff estimates": (
+            curves,
+            _training_work(estimates * 4 * 800, 640, (7, 64, 64, 5)),
+        ),
+        "The same by the paper's recipe": (
+            partial(curves, estimator=chernoff.paper_recipe(steps=paper_steps)),
+            _training_work(estimates * paper_steps, 768, (6, 256, 256, 256, 256, 1)),
+        ),
+    }
+    arithmetic, memory = _limits(8192 // min(shrink, 8))
+    for name, (work, (operations, traffic)) in works.items():
         cold, warm = cold_and_warm(work, repeats=1)
-        yield {"work": name, "with compiling, s": cold, "compiled, s": warm}
-
-
-def recipes() -> Iterator[Row]:
-    samples = [_gaussians(seed) for seed in range(1000, 1005)]
-    for name, recipe in ("default", chernoff.Recipe()), ("paper's", chernoff.paper_recipe()):
-        start = time.perf_counter()
-        values = chernoff.noise_curves(jax.random.key(0), samples, [0.0], estimator=recipe).value
         yield {
-            "recipe": name,
-            "mean absolute error": f"{np.abs(values / 1.0066 - 1).mean():.1%}",
-            "with compiling, s": time.perf_counter() - start,
+            "work": name,
+            "with compiling, s": cold,
+            "compiled, s": warm,
+            "of arithmetic limit": f"{operations / warm / arithmetic:.2%}",
+            "of memory limit": f"{traffic / warm / memory:.2%}",
         }
 
 
-def main() -> int:
-    """Returns the exit code."""
-    if jax.default_backend() != "gpu":
-        print("JAX finds no GPU. Install jax[cuda13] on a machine that has one.")
+def proposals(peer_device: str | None) -> Iterator[Row]:
+    search = proposal.searched(50)
+    cold, warm = cold_and_warm(lambda: pareto.ask(jax.random.key(0), search)[1])
+    row = {"compile": cold - warm, "ours": warm}
+    if peer_device:
+        peer = partial(
+            botorch_proposal, search.inputs, search.outcomes, search.reference, device=peer_device
+        )
+        for name, noisy in ("qLogNEHVI", True), ("qLogEHVI", False):
+            row[name] = cold_and_warm(partial(peer, noisy=noisy), repeats=1)[1]
+    yield row
+
+
+def main(is_rehearsal: bool) -> int:
+    """Returns the exit code. A rehearsal runs a little of the work, on any device."""
+    if jax.default_backend() != "gpu" and not is_rehearsal:
+        print("JAX finds no GPU. Install jax[cuda13] on a machine that has one, or add --quick.")
         return 2
-    checks: list[Row] = []
-
-    def everything() -> None:
-        checks.extend(compare())
-        show("GPU against CPU", checks)
-        show("Timings", timings())
-        show("Five Chernoff estimates, d = 5", recipes())
-        peer = "cuda" if importlib.util.find_spec("opacus") and _torch_has_gpu() else None
+    start, checks = time.perf_counter(), list(agreement.compare(jax.default_backend()))
+    show("Against the CPU", checks)
+    show("Timings", timings(64 if is_rehearsal else 1))
+    peer = _torch_device()
+    show("One refit and proposal, 50 observations: seconds", proposals(peer))
+    if not is_rehearsal:
         show("DP-SGD, one run at a time: microseconds a step", dpsgd.measure(peer))
-
-    print(f"\nAll of this took {seconds(everything):.0f} s.")
+    print(f"\nAll of this took {time.perf_counter() - start:.0f} s.")
     return int(not all(check["agrees"] for check in checks))
 
 
-def _torch_has_gpu() -> bool:
+def _torch_device() -> str | None:
+    """Where the peers run beside us, if they are installed and can."""
+    if not all(map(importlib.util.find_spec, ("opacus", "botorch", "jax_privacy"))):
+        return None
     import torch
 
-    return torch.cuda.is_available()
+    return (
+        "cpu" if jax.default_backend() == "cpu" else "cuda" if torch.cuda.is_available() else None
+    )

@@ -11,7 +11,7 @@ Objective = Callable[[np.ndarray], np.ndarray]
 
 
 def botorch_proposal(
-    x: np.ndarray, y: np.ndarray, reference: np.ndarray, *, noisy: bool
+    x: np.ndarray, y: np.ndarray, reference: np.ndarray, *, noisy: bool, device: str = "cpu"
 ) -> np.ndarray:
     """One refit and proposal, with the settings of BoTorch's multi-objective tutorial."""
     import torch
@@ -23,7 +23,9 @@ def botorch_proposal(
     from botorch.utils.multi_objective.box_decompositions import FastNondominatedPartitioning
     from gpytorch.mlls import ExactMarginalLogLikelihood
 
-    x, y, reference = map(torch.tensor, (x, -y, -np.asarray(reference, float)))
+    x, y, reference = map(
+        partial(torch.tensor, device=device), (x, -y, -np.asarray(reference, float))
+    )
     with warnings.catch_warnings(action="ignore"):
         model, sampler = SingleTaskGP(x, y), SobolQMCNormalSampler(torch.Size([128]))
         fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
@@ -34,11 +36,13 @@ def botorch_proposal(
         else:
             boxes = FastNondominatedPartitioning(reference, model.posterior(x).mean.detach())
             score = logei.qLogExpectedHypervolumeImprovement(model, reference, boxes, sampler)
-        bounds = torch.tensor([[0.0], [1.0]], dtype=torch.float64).expand(2, x.shape[1])
+        bounds = torch.tensor([[0.0], [1.0]], dtype=torch.float64, device=device).expand(
+            2, x.shape[1]
+        )
         best, _ = optimize_acqf(
             score, bounds, q=1, num_restarts=10, raw_samples=512, options={"maxiter": 200}
         )
-    return best.numpy()
+    return best.cpu().numpy()
 
 
 def botorch(

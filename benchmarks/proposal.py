@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from benchmarks.optimisers import botorch_proposal, optuna_study
-from benchmarks.timing import Row, cold_and_warm
+from benchmarks.timing import Row, added_megabytes, cold_and_warm
 from fairpriv_jax import pareto
 
 REFERENCE = [1.5, 1.5, 1.5]
@@ -54,10 +54,13 @@ def measure() -> Iterator[Row]:
         peers = dict.fromkeys(works, np.inf)
         for threads in 1, 2:
             torch.set_num_threads(threads)
-            peers = {name: min(peers[name], cold_and_warm(work)[1]) for name, work in works.items()}
+            peers = {
+                name: min(peers[name], cold_and_warm(work, 1)[1]) for name, work in works.items()
+            }
         yield {
             "observations": observations,
             "compile s": cold - warm,
+            "MB": added_megabytes(lambda s=search: pareto.ask(jax.random.key(1), s)[1]),
             "ours": warm * 1e3,
             **{name: time * 1e3 for name, time in peers.items()},
             "ratio": min(peers.values()) / warm,

@@ -7,7 +7,7 @@ from functools import partial
 import jax
 import numpy as np
 
-from benchmarks.timing import Row, cold_and_warm, seconds
+from benchmarks.timing import Row, added_megabytes, cold_and_warm, seconds
 from fairpriv_jax import data, fairness
 from fairpriv_jax.data.aif import as_aif360, as_predictions
 from fairpriv_jax.dataset import Dataset
@@ -19,7 +19,12 @@ SIDES = {"unprivileged_groups": [{"sex": 0}], "privileged_groups": [{"sex": 1}]}
 def _row(work: str, ours: object, peer: object) -> Row:
     (cold, warm), theirs = cold_and_warm(ours, repeats=9), seconds(peer)
     times = {"first call": cold, "ours": warm, "AIF360": theirs}
-    return {"work": work, **{k: v * 1e3 for k, v in times.items()}, "ratio": theirs / warm}
+    return {
+        "work": work,
+        **{k: v * 1e3 for k, v in times.items()},
+        "ratio": theirs / warm,
+        "MB": added_megabytes(ours),
+    }
 
 
 def _repaired(rows: Dataset) -> jax.Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks import dpsgd
 from benchmarks.models import CASES, ROWS
-from benchmarks.timing import Row, cold_and_warm, seconds
+from benchmarks.timing import Row, added_megabytes, cold_and_warm, seconds
 from fairpriv_jax import sweep
 from fairpriv_jax.core import silent
 from fairpriv_jax.privacy import Mechanism
@@ -45,6 +45,7 @@ def measure() -> Iterator[Row]:
         yield {
             "runs": lanes,
             "compile": cold - warm,
+            "MB": added_megabytes(ours),
             "ours": warm,
             "cores busy": busy,
             **peers,

@@ -1,12 +1,16 @@
 """Clocks and output shared by the benchmarks."""
 
+import ctypes
+import math
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -28,6 +32,21 @@ def cold_and_warm(work: Callable[[], Any], repeats: int = 3) -> tuple[float, flo
 def working_megabytes(compiled: Any, *arguments: Any) -> float:
     """What XLA allocates for a jitted function, beyond its arguments."""
     return compiled.lower(*arguments).compile().memory_analysis().temp_size_in_bytes / 1e6
+
+
+def added_megabytes(work: Callable[[], Any]) -> float:
+    """How far one more call raises this process's resident memory at its peak. Linux only."""
+
+    def kilobytes(name: str) -> int:
+        return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    if sys.platform != "linux":
+        return math.nan
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # restarts the peak
+    before = kilobytes("VmRSS")
+    jax.block_until_ready(work())
+    return (kilobytes("VmHWM") - before) / 1e3
 
 
 def process(folder: str, *arguments: str) -> tuple[float, float]:

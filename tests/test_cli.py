@@ -152,3 +152,11 @@ def test_help_needs_no_jax_and_importing_changes_no_jax_setting():
         "assert before.items() <= jax.config.values.items()"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_a_saved_model_predicts_without_jax(study):
+    program = (
+        f"import sys, fairpriv_jax; fairpriv_jax.predict({str(study[0])!r}, 'adult')\n"
+        "assert 'jax' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -40,6 +40,11 @@ def test_the_functions_page_runs_and_its_results_are_sound():
     assert names["found"].on_front.sum() > 8
 
 
+def test_the_sweeps_page_runs_and_noise_costs_accuracy():
+    accuracy = run_page("sweeps.md")["table"].groupby("noise").accuracy.mean()
+    assert accuracy[1.0] > 0.9 > accuracy[100.0]
+
+
 def test_every_snippet_and_example_has_a_test_and_every_link_a_target():
     tests = Path(__file__).read_text(encoding="utf-8")
     assert all(path.name in tests for path in (ROOT / "examples").glob("*.py"))

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import fairpriv_jax
-from fairpriv_jax import InputError, pipeline, privacy
+from fairpriv_jax import InputError, fairness, pipeline, privacy
 from fairpriv_jax.pipeline import Categorical, Coded, Model, Numeric
 from fairpriv_jax.pipeline.features import choose_basis
 from fairpriv_jax.privacy import Mechanism, account
@@ -232,3 +232,32 @@ def test_the_survey_finds_a_column_at_any_scale(centre, spread):
     cost = pipeline.SurveyCost(Mechanism(30.0, steps=3), Mechanism(1.0, steps=0), 0.0)
     (column,) = pipeline.survey(KEY, [Numeric("x")], values, cost)
     assert np.histogram(values["x"], [-np.inf, *column.knots, np.inf])[0].max() < 0.05 * 20_000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_saved_model_decides_as_the_compiled_classifier_does(seed):
+    generator, rows = np.random.default_rng(seed), 2000
+    columns = (
+        Numeric("x", pipeline.knots_between(0, 9)),
+        pipeline.Categorical("c", ("a", "b")),
+        Numeric("blind", ()),
+        Numeric("y", (1.0, 2.0, 5.0)),
+    )
+    layout = pipeline.Layout("label", (0, 1), "group", ("p", "q", "r"), columns)
+    structure = pipeline.Structure.of(layout)
+    remapping = fairness.Remapping(
+        np.tile(np.linspace(0, 256, 9), (2, 1)), generator.uniform(-5, 260, (2, 3, 9))
+    )
+    rule = fairness.Thresholds(generator.normal(0, 0.3, 3), np.ones(3, bool))
+    table = generator.normal(size=sum(structure.sizes))
+    classifier = pipeline.Classifier(structure, (remapping,), table, np.array(0.1), rule)
+    model = pipeline.Model(layout, classifier, pipeline.Statement(1.0, 1e-5, (), ()), False)
+    numbers = generator.uniform(-1, 10, (3, rows))
+    numbers[generator.random((3, rows)) < 0.1] = np.nan
+    values = dict(zip(("x", "blind", "y"), numbers, strict=True))
+    values["c"] = pipeline.Coded(generator.integers(-1, 3, rows), ("a", "b", "z"))
+    groups = generator.integers(0, 3, rows)
+    expected = classifier.decide(pipeline.encode(columns, values), groups)
+    saved = pipeline.Released.from_json(model.to_json())
+    assert (saved.decide(values, groups) != expected).sum() <= 1
+    assert 0.03 < expected.mean() < 0.97

@@ -1,4 +1,4 @@
-"""`python -m benchmarks papers PAPER [EXPERIMENT]`."""
+"""`python -m benchmarks papers PAPER [EXPERIMENT ...]`."""
 
 import argparse
 import time
@@ -43,7 +43,7 @@ def main(arguments: list[str]) -> int:
     for paper, experiments in EXPERIMENTS.items():
         own = papers.add_parser(paper)
         own.add_argument(
-            "experiment", nargs="?", choices=experiments, help="by default, all but recipe"
+            "names", nargs="*", help=f"of {', '.join(experiments)}; all but recipe by default"
         )
         own.add_argument("--out", type=Path, default=Path("reproduced"), help="the results' folder")
         own.add_argument("--data", type=Path, help="holds meps/, hsls/, mnist/ and published-runs/")
@@ -52,11 +52,11 @@ def main(arguments: list[str]) -> int:
     if given.data and not given.data.is_dir():
         parser.error(f"--data {given.data} is not a folder.")
     experiments, start, code = EXPERIMENTS[given.paper], time.perf_counter(), 0
+    if unknown := set(given.names) - set(experiments):
+        parser.error(f"{', '.join(unknown)} is not one of {', '.join(experiments)}.")
     out = given.out / (given.paper + "-quick" * given.quick)
     out.mkdir(parents=True, exist_ok=True)
-    for name in (
-        [given.experiment] if given.experiment else [n for n in experiments if n not in _ON_REQUEST]
-    ):
+    for name in given.names or [name for name in experiments if name not in _ON_REQUEST]:
         try:
             with progress_display() as stages:
                 experiments[name](Bench(out, given.data, given.quick, stages))

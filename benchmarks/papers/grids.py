@@ -61,7 +61,8 @@ def _replay(
     excess = ours.epsilon / ours.gdp_epsilon - 1
     bench.show(
         f"The {name} grid's means. GDP ε differs from theirs by at most "
-        f"{(ours.gdp_epsilon - printed['gdp_epsilon']).abs().max():.1e}, and the true ε is {excess.min():.1%} to {excess.max():.1%} higher",
+        f"{(ours.gdp_epsilon - printed['gdp_epsilon']).abs().max():.1e}, and the "
+        f"true ε is {excess.min():.1%} to {excess.max():.1%} higher",
         pd.DataFrame(rows).round(4).astype(str),
     )
     bench.draw(f"grid-{name}", figure)

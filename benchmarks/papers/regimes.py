@@ -92,7 +92,8 @@ def gaussians(bench: Bench) -> None:
         summary.insert(
             0, "difference", np.asarray(chernoff.chernoff_difference(p, q, np.array(_NOISES)))
         )
-        title = f"{name}: Theorem 1's case {regime.case}, zero at {regime.reflection:.4f}, peak at {regime.peak:.4f}"
+        title = f"{name}: Theorem 1's case {regime.case}"
+        title += f", zero at {regime.reflection:.4f}, peak at {regime.peak:.4f}"
         bench.show(title, summary.reset_index())
     bench.draw("figure2", figure)
 
@@ -105,7 +106,7 @@ def _study(
     metric: chernoff.Metric = "tpr",
     truth: Callable[[str, float], float] | None = None,
 ) -> None:
-    """One row of Figure 5, with its Appendix H panel. The difference is the first minus the second."""
+    """One row of Figure 5, with its Appendix H panel."""
     samples = [
         ({"group": g, "seed": s}, pair)
         for s in range(bench.size(5, 2))
@@ -155,7 +156,7 @@ def mixtures(bench: Bench) -> None:
 
 
 def _standardised(bench: Bench, table: fairpriv_jax.data.Table) -> Groups:
-    """Complete rows, by group and label. The privileged group is the last in order, so it goes first."""
+    """Complete rows, by group and label."""
     x, y, groups = fairpriv_jax.data.to_arrays(table)
     complete = ~np.isnan(x).any(1)
     x = (x - x[complete].mean(0)) / x[complete].std(0)
