@@ -96,3 +96,7 @@ def test_one_step_has_the_librarys_delta_in_each_direction(sigma, rate, adding):
     epsilons = np.arange(-500, 2000, 7) * 1e-3 * rate
     ours = _one_step(sigma, rate, adding, 1e-3 * rate, -20).get_delta_for_epsilon(epsilons)
     np.testing.assert_allclose(ours, exact.get_delta_for_epsilon(epsilons), rtol=1e-4, atol=1e-8)
+
+
+def test_next_to_no_noise_is_huge_and_not_nan():
+    assert 3000 < get_epsilon(noise_multiplier=0.03, sample_rate=0.01, steps=100, delta=1e-5) < 5000

@@ -13,7 +13,7 @@ from scipy import stats
 from fairpriv_jax import InputError, networks, privacy
 from fairpriv_jax.networks import MLP
 from fairpriv_jax.privacy import Mechanism, clipped_gradient_sum, dp_sgd, logistic_loss, secret_key
-from fairpriv_jax.privacy.noise import standard_normal
+from fairpriv_jax.privacy.noise import random_words, standard_normal
 from fairpriv_jax.privacy.taps import zero_taps
 from fairpriv_jax.sweeps import map_lanes, stack
 
@@ -360,3 +360,8 @@ def test_convolutions_clip_as_per_example_gradients_do(options, is_quick):
         return ravel_pytree(ours)[0], 0.1 / jnp.linalg.norm(rows, axis=1).clip(0.1) @ rows
 
     np.testing.assert_allclose(*both(x), atol=1e-6)
+
+
+def test_noise_does_not_show_its_keys_children():
+    children = jax.random.key_data(jax.random.split(KEY, 100))
+    assert not np.isin(random_words(KEY, (200,)), children).any()

@@ -69,6 +69,30 @@ def test_settings_may_be_names_and_outputs_arrays():
             sweep(reduced, KEY, grid, jnp.eye(2), **options)
 
 
+def test_odd_settings_keep_their_meaning():
+    def described(key, *, value):
+        return {"length": len(repr(value)), "key": key}
+
+    values = [1, True, None, 1.0, {"a": [1]}, [[2]]]
+    table = sweep(described, KEY, {"value": values})
+    assert table.length.tolist() == [len(repr(value)) for value in values]
+    with pytest.raises(InputError, match="too large"):
+        sweep(described, KEY, {"value": [1, 10**10]})
+
+
+def test_a_checkpoint_is_named_by_the_trace_that_runs(tmp_path):
+    factor = [1]
+
+    def make():
+        return lambda key, *, a: (a * factor[0]).astype(jnp.bfloat16)
+
+    sweep(stale := make(), KEY, {"a": [1, 2]})
+    factor[0] = 8
+    sweep(stale, KEY, {"a": [1, 2]}, checkpoint=tmp_path)
+    for _ in range(2):
+        assert sweep(make(), KEY, {"a": [1, 2]}, checkpoint=tmp_path).value.tolist() == [8, 16]
+
+
 def test_chunks_shrink_to_fit_the_memory_and_the_longest_lanes_go_first(tmp_path):
     def sorted_middle(key, scale):
         return scale * jnp.sort(jax.random.uniform(key, (10_000,)))[5000]

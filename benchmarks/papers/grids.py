@@ -1,13 +1,17 @@
 """Replays the PFairDP authors' 256 grid runs on each data set."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
 from benchmarks.papers.bench import Bench, panels
 from benchmarks.papers.tables import NUMERIC, scored, shuffled_parts
-from fairpriv_jax import InputError, data
+from fairpriv_jax import InputError, data, pipeline
 from fairpriv_jax.pipeline import PaperModel
 
+_THEIR_LABEL_GAP = 0.1794
 _SETTINGS = {
     "epochs": "Number of epochs",
     "batch_size": "Batch size",
@@ -35,6 +39,7 @@ def _replay(
     rows = [
         {
             "runs": "the authors'",
+            "labels' gap": theirs["Fairness before"][0],
             "accuracy": printed["accuracy"].mean(),
             "gap": printed["gap"].mean(),
         }
@@ -44,12 +49,21 @@ def _replay(
         ours = bench.kept(
             f"grid-{name}-{index}",
             lambda parts=parts: settings.join(
-                scored(bench, f"The {name} grid", table, parts, models, one_hot=False)
+                scored(
+                    bench,
+                    f"The {name} grid",
+                    table,
+                    parts,
+                    models,
+                    one_hot=False,
+                    refit_repair=True,
+                )
             ),
         )
         rows.append(
             {
                 "runs": f"ours, split {index}",
+                "labels' gap": _label_gap(table.rows[parts[1]]),
                 "accuracy": ours.accuracy.mean(),
                 "gap": ours.gap.mean(),
             }
@@ -68,13 +82,20 @@ def _replay(
     bench.draw(f"grid-{name}", figure)
 
 
+def _label_gap(rows: pipeline.Rows) -> float:
+    return np.ptp(pd.Series(rows.labels).groupby(rows.groups).mean())
+
+
 def adult(bench: Bench) -> None:
-    """Their split is unknown, so several show how much it matters."""
-    table = bench.load("adult", columns=NUMERIC)
-    splits = [
-        shuffled_parts(np.arange(len(table.rows)), 0.8, seed=s) for s in range(bench.size(3, 1))
-    ]
-    _replay(bench, "adult", table, splits, PaperModel((6, 6), epochs=0))
+    """All that is known of their split is its test labels' gap, so some of ours share that."""
+    table, count = bench.load("adult", columns=NUMERIC), bench.size(3, 1)
+
+    def splits() -> Iterator[list[np.ndarray]]:
+        return (shuffled_parts(np.arange(len(table.rows)), 0.8, seed=s) for s in itertools.count())
+
+    alike = (p for p in splits() if abs(_label_gap(table.rows[p[1]]) - _THEIR_LABEL_GAP) < 0.001)
+    chosen = [*itertools.islice(splits(), count), *itertools.islice(alike, count)]
+    _replay(bench, "adult", table, chosen, PaperModel((6, 6), epochs=0))
 
 
 def meps(bench: Bench) -> None:

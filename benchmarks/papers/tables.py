@@ -51,6 +51,7 @@ def scored(
     models: Sequence[PaperModel],
     *,
     one_hot: bool = True,
+    refit_repair: bool = False,
 ) -> pd.DataFrame:
     """`parts` are the training rows, any validation rows, and the test rows."""
     training, *held_out = pipeline.min_max_scaled(
@@ -62,7 +63,7 @@ def scored(
         training,
         held_out[-1],
         validation=held_out[0] if held_out[1:] else None,
-        refit_repair=True,
+        refit_repair=refit_repair,
         **bench.sweeping(name),
     )
     mechanisms = [model.mechanism(len(parts[0])) for model in models]

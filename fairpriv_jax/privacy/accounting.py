@@ -138,14 +138,16 @@ def _one_step(
     )
     epsilons, sign = np.arange(low, high + 1) * interval, -1 if adding else 1
     # Sampling turns δ at each ε into a multiple of the plain Gaussian's δ at another.
-    ratio = 1 + np.expm1(sign * epsilons) / q
-    with np.errstate(divide="ignore", invalid="ignore"):
-        plain = sign * np.log(ratio) if q < 1 else epsilons
+    with np.errstate(all="ignore"):
+        # ratio = 1 + (exp(±ε) − 1)/q, whose logarithm must survive a loss in the thousands.
+        losses = sign * epsilons
+        log_ratio = np.where(losses > 40, losses - math.log(q), np.log1p(np.expm1(losses) / q))
+        plain = sign * log_ratio if q < 1 else epsilons
         cut = 0.5 / sigma - sigma * plain
         deltas = q * (special.ndtr(cut) - np.exp(plain + special.log_ndtr(cut - 1 / sigma)))
-    if q < 1:
-        deltas *= ratio * np.exp(epsilons) if adding else 1
-        deltas = np.where(ratio > 0, deltas, 0 if adding else -np.expm1(epsilons))
+        if q < 1:
+            deltas *= np.exp(log_ratio + epsilons) if adding else 1
+            deltas = np.where(log_ratio > -np.inf, deltas, 0 if adding else -np.expm1(epsilons))
     return pld_pmf.create_pmf_pessimistic_connect_dots_fixed_gap(
         interval, low, high, deltas.clip(0, 1)
     ).to_dense_pmf()

@@ -1,6 +1,8 @@
 """Random words and Gaussian noise, with long tails and at a fraction of `jax.random`'s cost.
 
 A key gives any number of independent streams, each named by an integer that may be traced.
+Stream 0 holds the keys that `split` and `fold_in` give, so number streams only under a key that
+has no other use.
 """
 
 import functools
@@ -8,16 +10,18 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.random import threefry2x32_p
 from jaxtyping import Array, Float, PRNGKeyArray, UInt32
 
+SOLE_STREAM = np.uint32(2**31)
 _COSINE, _SINE = (
     [(-1) ** (n // 2) / math.factorial(n) for n in range(top, -1, -2)] for top in (8, 9)
 )
 
 
 def random_words(
-    key: PRNGKeyArray, shape: tuple[int, ...], stream: Array | int = 0
+    key: PRNGKeyArray, shape: tuple[int, ...], stream: Array | np.uint32 = SOLE_STREAM
 ) -> UInt32[Array, "..."]:
     size = math.prod(shape)
     return jnp.concatenate(_word_pairs(key, size, stream))[:size].reshape(shape)
@@ -29,7 +33,7 @@ def as_uniform(words: UInt32[Array, "..."]) -> Float[Array, "..."]:
 
 
 def standard_normal(
-    key: PRNGKeyArray, shape: tuple[int, ...], stream: Array | int = 0
+    key: PRNGKeyArray, shape: tuple[int, ...], stream: Array | np.uint32 = SOLE_STREAM
 ) -> Float[Array, "..."]:
     """Box and Muller's method, which from 32 bits reaches 6.7 deviations.
 
@@ -48,7 +52,9 @@ def standard_normal(
     return jnp.concatenate([first, second])[:size].reshape(shape)
 
 
-def _word_pairs(key: PRNGKeyArray, size: int, stream: Array | int) -> list[UInt32[Array, " half"]]:
+def _word_pairs(
+    key: PRNGKeyArray, size: int, stream: Array | np.uint32
+) -> list[UInt32[Array, " half"]]:
     """Both words of each Threefry block, where `jax.random.bits` folds them into one."""
     secret = jax.random.key_data(key)
     secret = secret if secret.shape == (2,) else jax.random.bits(key, (2,), jnp.uint32)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from fairpriv_jax.core import Scalar
-from fairpriv_jax.privacy.noise import as_uniform, random_words
+from fairpriv_jax.privacy.noise import SOLE_STREAM, as_uniform, random_words
 
 
 class Microbatches(NamedTuple):
@@ -28,7 +29,7 @@ def walk(
     *,
     sample_rate: Scalar,
     rows: int,
-    stream: Array | int = 0,
+    stream: Array | np.uint32 = SOLE_STREAM,
 ) -> tuple[Array, Microbatches]:
     """Draws the next microbatches of a walk that stands at row `position`. Also returns its end."""
     uniform = as_uniform(random_words(key, shape, stream))

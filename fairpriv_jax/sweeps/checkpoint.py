@@ -15,13 +15,14 @@ Chunk = tuple[np.ndarray, list[np.ndarray]]
 """Lanes' indices, and the leaves of their outputs."""
 
 
+def is_key(leaf: object) -> bool:
+    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
 def fingerprint(inputs: PyTree) -> str:
     digest = hashlib.sha256()
     for leaf in jax.tree.leaves(inputs):
-        is_key = isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(
-            leaf.dtype, jax.dtypes.prng_key
-        )
-        digest.update(np.asarray(jax.random.key_data(leaf) if is_key else leaf).tobytes())
+        digest.update(np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf).tobytes())
     return digest.hexdigest()[:32]
 
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from fairpriv_jax.core import Progress, silent
 from fairpriv_jax.errors import require
-from fairpriv_jax.sweeps.checkpoint import Checkpoint, Chunk, fingerprint
+from fairpriv_jax.sweeps.checkpoint import Checkpoint, Chunk, fingerprint, is_key
 from fairpriv_jax.sweeps.devices import Devices
 from fairpriv_jax.sweeps.hosts import agree, from_all
 
@@ -58,15 +58,12 @@ def map_lanes(
     settings = jax.tree.map(np.asarray, settings)
     count, hosts = len(jax.tree.leaves(settings)[0]), jax.process_count()
     require(count > 0, "The sweep has no settings.")
-    if hosts > 1:
-        require(
-            agree(fingerprint((key, settings, shared))),
-            "The processes were given different keys, settings or data.",
-        )
     costs = np.broadcast_to(1.0 if costs is None else np.asarray(costs, float), count)
     order = np.argsort(-costs, kind="stable")
     own = order[jax.process_index() :: hosts]
 
+    if (folder := options.get("checkpoint")) is not None:
+        function = partial(function)  # a new trace, since a stale one would fill the wrong folder
     devices = Devices.local()
     mesh = Mesh(np.array(devices.devices), "lanes")
     arguments = jax.device_put((key, shared), NamedSharding(mesh, P()))
@@ -101,12 +98,17 @@ def map_lanes(
         progress(int(done[own].sum() * count // max(len(own), 1)), count)
 
     checkpoint = None
-    if (folder := options.get("checkpoint")) is not None:
-        first = jax.tree.map(lambda leaf: leaf[0], settings)
-        program = jax.jit(function).lower(key, first, *shared).as_text()
-        checkpoint = Checkpoint(Path(folder, fingerprint((key, settings, shared, program))))
-        for chunk in checkpoint.saved():
-            record(chunk)
+    if folder is not None or hosts > 1:
+        first = jax.tree.map(lambda leaf: leaf[0], inputs_of(order[:1]))
+        program = _one_lane.lower(function, key, *first, shared)
+        work = fingerprint((key, settings, shared, program.as_text()))
+        require(
+            agree(work), "The processes were given different functions, keys, settings or data."
+        )
+    if folder is not None:
+        checkpoint = Checkpoint(Path(folder, work))
+        for lanes, leaves in checkpoint.saved():
+            record((lanes, [leaf.view(o.dtype) for leaf, o in zip(leaves, outputs, strict=True)]))
 
     x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
@@ -129,13 +131,28 @@ def map_lanes(
 
     for whole in outputs if hosts > 1 else ():
         parts = from_all(whole[np.resize(own, len(order[::hosts]))])
-        whole[order] = parts.swapaxes(0, 1).reshape(-1, *whole.shape[1:])[:count]
+        whole[order] = parts.swapaxes(0, 1).reshape(len(parts) * parts.shape[1], *whole.shape[1:])[
+            :count
+        ]
     return jax.tree.unflatten(structure, outputs)
 
 
 def _working_bytes(compiled: jax.stages.Compiled) -> int:
     usage = compiled.memory_analysis()
     return usage.temp_size_in_bytes + usage.output_size_in_bytes if usage else 0
+
+
+@partial(jax.jit, static_argnums=0, inline=True)
+def _one_lane(
+    function: Callable[..., PyTree],
+    key: PRNGKeyArray,
+    index: Array,
+    settings: PyTree,
+    shared: tuple,
+) -> PyTree:
+    """Under `jit`, a chunk of another size reuses the trace."""
+    outputs = function(jax.random.fold_in(key, index), settings, *shared)
+    return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, outputs)
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
@@ -149,8 +166,7 @@ def _run_chunk(
 ) -> PyTree:
     def on_device(chunk: tuple[Array, PyTree], key: PRNGKeyArray, shared: tuple) -> PyTree:
         def lane(own: tuple[Array, PyTree]) -> PyTree:
-            # Under `jit`, a chunk of another size reuses the trace.
-            return jax.jit(function, inline=True)(jax.random.fold_in(key, own[0]), own[1], *shared)
+            return _one_lane(function, key, *own, shared)
 
         if len(chunk[0]) == 1:  # a batch axis of one only slows XLA down
             alone = lane(jax.tree.map(lambda leaf: leaf[0], chunk))

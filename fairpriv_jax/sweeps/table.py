@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, TypeAlias, Unpack
 
 import jax
+import joblib
 import numpy as np
 import pandas as pd
 from jaxtyping import PRNGKeyArray, PyTree
@@ -43,20 +44,21 @@ def sweep(
     names = list(rows[0])
     require(all(row.keys() == set(names) for row in rows), f"Every row must have exactly {names}.")
     require("seed" not in names, "Give seeds=N, and not a setting named seed.")
+    static = [static] if isinstance(static, str) else list(static)
     require(set(static) <= set(names), f"static must name some of {names}, not {static!r}.")
     fixed = [n for n in names if n in static or not all(_is_number(row[n]) for row in rows)]
     programs: dict[tuple, list[int]] = {}
     for index, row in enumerate(rows):
-        values = (tuple(v) if isinstance(v := row[n], list) else v for n in fixed)
-        programs.setdefault(tuple(zip(fixed, values, strict=True)), []).append(index)
+        programs.setdefault(tuple(_identity(row[name]) for name in fixed), []).append(index)
 
     parts, finished = [], 0
     with progress_display() as stages:
         report = progress or stages("Sweeping")
-        for constants, members in programs.items():
-            traced = {n: np.array([rows[i][n] for i in members]) for n in names if n not in fixed}
+        for identities, members in programs.items():
+            constants = {name: rows[members[0]][name] for name in fixed}
+            traced = {n: _traced(n, [rows[i][n] for i in members]) for n in names if n not in fixed}
             outputs = map_lanes(
-                _Lane(function, constants),
+                _Lane((_identity(function), *fixed, *identities), function, constants),
                 key,
                 (np.array(members), traced),
                 key,
@@ -69,22 +71,22 @@ def sweep(
             finished += len(members)
     table = pd.DataFrame(rows).assign(seed=np.arange(len(rows)) % seeds)
     outputs = pd.concat(parts)
-    clashes = list(outputs.columns.intersection(table.columns))
-    return table.join(outputs.rename(columns={name: f"{name}_output" for name in clashes}))
+    return pd.merge(
+        table, outputs, left_index=True, right_index=True, how="left", suffixes=("", "_output")
+    )
 
 
 @dataclass(frozen=True)
 class _Lane:
     """Equal ones share a compilation."""
 
-    function: Callable[..., PyTree]
-    constants: tuple[tuple[str, Any], ...]
+    identity: tuple
+    function: Callable[..., PyTree] = field(compare=False)
+    constants: dict[str, Any] = field(compare=False)
 
     def __call__(self, _: PRNGKeyArray, lane: tuple, key: PRNGKeyArray, *shared: PyTree) -> PyTree:
         row, traced = lane  # the key follows the row of the whole table, whatever is static
-        return self.function(
-            jax.random.fold_in(key, row), *shared, **traced, **dict(self.constants)
-        )
+        return self.function(jax.random.fold_in(key, row), *shared, **traced, **self.constants)
 
 
 def _combinations(grid: Grid) -> list[Mapping[str, Any]]:
@@ -99,8 +101,30 @@ def _combinations(grid: Grid) -> list[Mapping[str, Any]]:
     return [dict(zip(grid, point, strict=True)) for point in itertools.product(*axes)]
 
 
-def _is_number(value: object) -> bool:
+def _is_number(value: Any) -> bool:
+    value = value.item() if getattr(value, "shape", None) == () else value
     return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _traced(name: str, values: list) -> np.ndarray:
+    array = np.array(values)
+    fits = array.dtype.kind == "f" or (
+        array.dtype.kind != "O"
+        and (array.astype(jax.dtypes.canonicalize_dtype(array.dtype)) == array).all()
+    )
+    require(
+        fits, f"Setting {name!r} is too large for JAX's integers; give floats, or make it static."
+    )
+    return array
+
+
+def _identity(value: object) -> tuple:
+    """Equal only for values that would compile alike, which 1, 1.0 and True would not."""
+    try:
+        hash(value)
+    except TypeError:  # it may change later, so by its contents
+        return type(value), joblib.hash(value)
+    return type(value), value, repr(value)
 
 
 def _columns(outputs: PyTree) -> dict[str, Any]:
