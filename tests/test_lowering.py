@@ -11,6 +11,7 @@ import pytest
 from fairpriv_jax import chernoff, data, fairness, networks, pareto, pipeline, privacy, ratio
 from fairpriv_jax.pareto.propose import _score_and_climb
 from fairpriv_jax.pareto.surrogate import _fit_each
+from fairpriv_jax.sweeps.lanes import _run_chunk
 
 KEY = jax.random.key(0)
 
@@ -25,8 +26,12 @@ def assert_stays_on_the_device(function, *arguments):
         )
 
 
-def as_lanes(function):
-    return jax.jit(lambda keys, *rest: jax.vmap(lambda key: function(key, *rest))(keys))
+def assert_sweep_stays_on_the_device(function, *shared):
+    """As an accelerator runs it: two lanes under `vmap`."""
+    mesh, chunk = jax.sharding.Mesh(jax.devices()[:1], "lanes"), (jnp.arange(2), None)
+    assert_stays_on_the_device(
+        _run_chunk, lambda key, _, *rest: function(key, *rest), mesh, True, chunk, KEY, shared
+    )
 
 
 def test_the_check_sees_a_callback():
@@ -46,15 +51,13 @@ def test_dp_sgd(model, shape):
         return privacy.dp_sgd(key, model, params, x, y, mechanism=mechanism, **options)
 
     rows = jnp.zeros((50, *shape)), jnp.zeros(50)
-    assert_stays_on_the_device(
-        as_lanes(train), jax.random.split(KEY), privacy.Mechanism(1.0), *rows
-    )
+    assert_sweep_stays_on_the_device(train, privacy.Mechanism(1.0), *rows)
 
 
 @pytest.mark.parametrize("recipe", [chernoff.Recipe(), chernoff.paper_recipe()])
 def test_a_chernoff_estimate(recipe):
     pair = ratio.Pair(jnp.zeros((200, 3)), jnp.array([100, 100]))
-    assert_stays_on_the_device(as_lanes(chernoff.cross_fit), jax.random.split(KEY), pair, recipe)
+    assert_sweep_stays_on_the_device(chernoff.cross_fit, pair, recipe)
 
 
 @pytest.mark.parametrize("blind", [False, True])
@@ -71,7 +74,7 @@ def test_a_trial_of_the_pipeline(people, roles, blind):
         ready.rows,
         [ready.rows],
     )
-    assert_stays_on_the_device(as_lanes(pipeline.run_trial), jax.random.split(KEY), lane)
+    assert_sweep_stays_on_the_device(pipeline.run_trial, lane)
 
 
 def test_the_optimisers_fit_and_proposal(monkeypatch):
