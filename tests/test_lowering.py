@@ -22,7 +22,7 @@ def assert_stays_on_the_device(function, *arguments):
         text = traced.lower(lowering_platforms=(platform,)).as_text()
         assert "stablehlo.while" in text
         assert not re.findall(
-            r"\w*(?:callback|lapack)\w*|stablehlo\.(?:send|recv|infeed|outfeed)", text
+            r"callback|lapack|stablehlo\.(?:send|recv|infeed|outfeed)", text
         )
 
 
