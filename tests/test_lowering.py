@@ -21,9 +21,7 @@ def assert_stays_on_the_device(function, *arguments):
     for platform in "cuda", "tpu":
         text = traced.lower(lowering_platforms=(platform,)).as_text()
         assert "stablehlo.while" in text
-        assert not re.findall(
-            r"callback|lapack|stablehlo\.(?:send|recv|infeed|outfeed)", text
-        )
+        assert not re.findall(r"callback|lapack|stablehlo\.(?:send|recv|infeed|outfeed)", text)
 
 
 def assert_sweep_stays_on_the_device(function, *shared):

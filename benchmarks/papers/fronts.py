@@ -71,7 +71,8 @@ def _searches(bench: Bench, name: str, columns: list[str] | None) -> None:
 
     guided, rows = searches["ehvi"], []
     for accuracy, epsilon, gap in _TABLE_5[name]:
-        within = guided[(guided.epsilon <= epsilon) & (guided.gap <= gap)].nlargest(1, "accuracy")
+        reach = max(epsilon, 1.1 * guided.epsilon.min())  # one row lies outside the domain
+        within = guided[(guided.epsilon <= reach) & (guided.gap <= gap)].nlargest(1, "accuracy")
         found = within.reindex(
             columns=["epsilon", "accuracy", "gap", "test_accuracy", "test_gap"]
         ).mean()
@@ -95,14 +96,14 @@ def _front(trials: pd.DataFrame) -> Figure:
     above, below = figure.subfigures(2, height_ratios=[4, 3])
     cloud, surface = above.subplots(1, 2, subplot_kw={"projection": "3d"})
     names = ["epsilon", "gap", "accuracy"]
-    for part, colour in (trials, "silver"), (front, "C0"):
+    for part, colour in (trials[~trials.on_front], "silver"), (front, "C0"):
         cloud.scatter(*part[names].to_numpy().T, c=colour, s=10)
     if len(front[names[:2]].drop_duplicates()) > 3 and front.gap.nunique() > 1:
         surface.plot_trisurf(*front[names].to_numpy().T, cmap="viridis")
     for panel in cloud, surface:
         panel.set(xlabel="ε", ylabel="gap", zlabel="accuracy")
     for panel, (x, y) in zip(below.subplots(1, 3), [names[::2], names[1:], names[:2]], strict=True):
-        for part, colour in (trials, "silver"), (front, "C0"):
+        for part, colour in (trials[~trials.on_front], "silver"), (front, "C0"):
             panel.scatter(part[x], part[y], c=colour, s=10)
         panel.set(xlabel=x, ylabel=y)
     return figure
