@@ -55,9 +55,8 @@ def test_every_snippet_and_example_has_a_test_and_every_link_a_target():
             path = page.parent / target if target else page
             assert path.is_file()
             if anchor:
-                assert f"# {anchor.replace('-', ' ')}\n" in path.read_text("utf-8").lower().replace(
-                    "-", " "
-                )
+                headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), flags=re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
 def test_ci_calls_the_readmes_test_command():

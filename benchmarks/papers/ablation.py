@@ -69,6 +69,7 @@ def ablation(bench: Bench) -> None:
                 )
             panel.axhline(truth(5), color="k", linestyle="--", label="truth")
             panel.set(title=title, xscale="log", xlabel="steps", ylabel="Chernoff information")
+            panel.xaxis.set(minor_formatter="")
             panel.legend(title=name.replace("_", " "), fontsize=7)
         summary = pd.pivot_table(
             runs, "value", ["precondition", name], "steps", aggfunc=lambda v: spread(v, 3)

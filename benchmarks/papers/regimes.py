@@ -83,7 +83,8 @@ def gaussians(bench: Bench) -> None:
         noises, regime = np.linspace(0, 10, 501), chernoff.regime(p, q)
         axes[0].plot(noises, chernoff.chernoff_difference(p, q, noises))
         axes[0].set(title=name, xlabel="η²", ylabel="Chernoff difference")
-        axes[0].set_yscale("symlog", linthresh=0.3)
+        if regime.case == chernoff.Case.REFLECTION_THEN_PEAK:  # its late peak is tiny
+            axes[0].set_yscale("symlog", linthresh=0.1)
         curves = bench.kept(
             f"figure2-case{name[-1]}",
             lambda d=draw: _trade_offs(bench, d, ratio.NaiveBayes(), "tpr"),
