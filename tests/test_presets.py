@@ -43,3 +43,8 @@ def test_coded_categories_count_as_amounts(people, roles):
     (rows,) = pipeline.min_max_scaled(table.layout, table.rows)
     assert rows.features.shape[1] == 2
     np.testing.assert_allclose(rows.features[:, 1], people.age // 20 / 3, rtol=1e-6)
+
+
+def test_noise_needs_a_clip_norm():
+    with pytest.raises(InputError, match="max_grad_norm"):
+        replace(PRESETS["S-NN"], noise_multiplier=1.0)

@@ -1,7 +1,7 @@
 """What every experiment is given: its data, its size, and a folder that lets it resume."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import InputError, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks.timing import show
-from fairpriv_jax import data
+from fairpriv_jax import InputError, data
 
 _T = TypeVar("_T")
 
@@ -29,7 +29,10 @@ class Bench:
         return {"path": local} if local and local.exists() else {}
 
     def load(self, name: str, **options: Any) -> data.Table:
-        return data.load(name, **self.roles(name), **options)
+        try:
+            return data.load(name, **self.roles(name), **options)
+        except InputError as error:
+            raise InputError(str(error).replace("with --path", f"as {name}/ in --data")) from error
 
     def sweeping(self, name: str) -> dict[str, Any]:
         return {"progress": self.stages(name), "checkpoint": self.out / "chunks"}

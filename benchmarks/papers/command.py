@@ -41,9 +41,12 @@ def main(arguments: list[str]) -> int:
     )
     papers = parser.add_subparsers(dest="paper", required=True)
     for paper, experiments in EXPERIMENTS.items():
-        own = papers.add_parser(paper)
+        own = papers.add_parser(paper, help=", ".join(experiments))
         own.add_argument(
-            "names", nargs="*", help=f"of {', '.join(experiments)}; all but recipe by default"
+            "names",
+            nargs="*",
+            help=f"of {', '.join(experiments)}; by default, all"
+            + " but recipe" * ("recipe" in experiments),
         )
         own.add_argument("--out", type=Path, default=Path("reproduced"), help="the results' folder")
         own.add_argument("--data", type=Path, help="holds meps/, hsls/, mnist/ and published-runs/")
@@ -55,13 +58,18 @@ def main(arguments: list[str]) -> int:
     if unknown := set(given.names) - set(experiments):
         parser.error(f"{', '.join(unknown)} is not one of {', '.join(experiments)}.")
     out = given.out / (given.paper + "-quick" * given.quick)
+    if given.quick:
+        print("Quick mode: these figures are from tiny runs, and mean nothing.")
     out.mkdir(parents=True, exist_ok=True)
     for name in given.names or [name for name in experiments if name not in _ON_REQUEST]:
         try:
             with progress_display() as stages:
                 experiments[name](Bench(out, given.data, given.quick, stages))
         except InputError as error:
-            print(f"\n{name} did not run. {error} Or give --data.")
+            print(f"\n{name} did not run. {error}")
             code = 2
-    print(f"\nThis took {time.perf_counter() - start:.0f} s. Tables and figures are in {out}.")
+        except KeyboardInterrupt:
+            print("\nStopped. The same command resumes.")
+            return 130
+    print(f"\nThis took {time.perf_counter() - start:.0f} s. The folder for results is {out}.")
     return code

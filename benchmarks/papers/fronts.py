@@ -85,9 +85,13 @@ def _searches(bench: Bench, name: str, columns: list[str] | None) -> None:
     bench.show(f"Table 5, {name}: our best trial within the paper's ε and gap", pd.DataFrame(rows))
     bench.draw(f"figures2to4-{name}", _front(guided))
     limits = [(epsilon, gap) for _, epsilon, gap in _TABLE_5[name]]
-    default_pipeline(
-        bench, f"table5-{name}", name, columns, shuffled_parts(np.arange(len(labels)), 0.8), limits
+    everyone = np.arange(len(labels))  # the paper shuffles Adult, and not MEPS
+    parts = (
+        np.split(everyone, [int(0.8 * len(labels))])
+        if name == "meps"
+        else shuffled_parts(everyone, 0.8)
     )
+    default_pipeline(bench, f"table5-{name}", name, columns, parts, limits)
 
 
 def _front(trials: pd.DataFrame) -> Figure:

@@ -27,7 +27,9 @@ def _replay(
 ) -> None:
     path = bench.copies and bench.copies / f"published-runs/{name}-grid.csv"
     if not (path and path.is_file()):
-        raise InputError(f"It needs the authors' runs, as published-runs/{name}-grid.csv.")
+        raise InputError(
+            f"It needs the authors' runs, as published-runs/{name}-grid.csv in --data."
+        )
     theirs = pd.read_csv(path)[:: bench.size(1, 51)].reset_index(drop=True)
     settings = theirs[list(_SETTINGS.values())].set_axis(list(_SETTINGS), axis=1)
     models = [PaperModel(**vars(model) | row) for row in settings.to_dict("records")]
@@ -72,7 +74,7 @@ def _replay(
             panel.plot(values, ours[column], ".", markersize=3)
             panel.axline((values.mean(),) * 2, slope=1, color="k", linewidth=0.5)
             panel.set(title=column.replace("_", " "), xlabel="the authors'", ylabel="ours")
-    excess = ours.epsilon / ours.gdp_epsilon - 1
+    excess = ours.dp_sgd_epsilon / ours.gdp_epsilon - 1
     bench.show(
         f"The {name} grid's means. GDP ε differs from theirs by at most "
         f"{(ours.gdp_epsilon - printed['gdp_epsilon']).abs().max():.1e}, and the "

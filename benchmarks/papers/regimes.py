@@ -178,7 +178,13 @@ def adult(bench: Bench) -> None:
         norm = max(np.linalg.norm(x, axis=1).max() for pair in groups.values() for x in pair)
         variance = float(privacy.perturbation_variance(epsilon=1.0, max_norm=norm, delta=1e-5))
         noisy = chernoff.trade_off_curves(jax.random.key(0), list(groups.values()), [variance])
-        rows = [{"method": f"input noise, η² = {variance:,.0f}", "accuracy": noisy.front[0, 0]}]
+        rows = [
+            {
+                "method": f"input noise, η² = {variance:,.0f}",
+                "accuracy": noisy.front[0, 0],
+                "gap": noisy.gap[0, 0],
+            }
+        ]
         for method, source in ("train, six columns", table), ("train, all columns", "adult"):
             for seed in range(bench.size(3, 1)):
                 summary = fairpriv_jax.train(source, metric="opportunity", seed=seed).summary
@@ -202,4 +208,5 @@ def mnist(bench: Bench) -> None:
 
 def hsls(bench: Bench) -> None:
     groups = _standardised(bench, bench.load("hsls"))
+    groups = {f"racebin {name}": pair for name, pair in groups.items()}
     _study(bench, "hsls", lambda seed: groups, ratio.Logistic(), "fpr")

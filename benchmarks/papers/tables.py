@@ -74,7 +74,9 @@ def scored(
         )
         for m in set(mechanisms)
     }
-    table = pd.DataFrame([epsilons[m] for m in mechanisms], columns=["gdp_epsilon", "epsilon"])
+    table = pd.DataFrame(
+        [epsilons[m] for m in mechanisms], columns=["gdp_epsilon", "dp_sgd_epsilon"]
+    )
     return table.assign(accuracy=fairness.accuracy(counts), gap=fairness.gap(counts))
 
 
@@ -86,7 +88,7 @@ def _beside_paper(runs: pd.DataFrame, printed: Sequence[float]) -> dict:
     }
     return {
         "GDP ε": runs.gdp_epsilon.mean(),
-        "true ε": runs.epsilon.mean(),
+        "true ε, DP-SGD alone": runs.dp_sgd_epsilon.mean(),
         "paper's accuracy": f"{accuracy:.4f} ± {accuracy_spread:.4f}",
         "accuracy": spread(runs.accuracy),
         "paper's gap": f"{gap:.4f} ± {gap_spread:.4f}",
@@ -108,9 +110,13 @@ def default_pipeline(
     def trained() -> pd.DataFrame:
         whole = bench.load(source)
         training, test, rows = whole.frame.iloc[parts[0]], whole.frame.iloc[parts[-1]], []
-        choices = {"all": None} if columns is None else {"the paper's": columns, "all": None}
-        progress, seeds = bench.stages(f"{name}, by train"), range(bench.size(5, 1))
-        for label, chosen in bench.size(choices, {"all": None}).items():
+        choices = (
+            {"all": None}
+            if columns is None or bench.is_quick
+            else {"the paper's": columns, "all": None}
+        )
+        progress, seeds = bench.stages(f"{name}, by train"), range(bench.size(5, 2))
+        for label, chosen in choices.items():
             table = data.load(training, schema=source, columns=chosen)
             for epsilon, max_gap in limits:
                 for seed in seeds:
@@ -131,10 +137,8 @@ def default_pipeline(
 def networks(bench: Bench) -> None:
     table, seeds = bench.load("adult", columns=_NINE), bench.size(10, 2)
     complete = np.flatnonzero(table.frame.notna().all(axis=1))
-    parts = [
-        *shuffled_parts(complete[complete < _UCI_TRAINING_ROWS], 0.8),
-        complete[complete >= _UCI_TRAINING_ROWS],
-    ]
+    early, test = np.split(complete, [np.searchsorted(complete, _UCI_TRAINING_ROWS)])
+    parts = [*shuffled_parts(early, 0.8), test]
     names = np.repeat(list(_TABLE_2), seeds)
     runs = bench.kept(
         "table2",
@@ -147,6 +151,16 @@ def networks(bench: Bench) -> None:
         for n, printed in _TABLE_2.items()
     ]
     bench.show("Table 2", pd.DataFrame(rows))
+
+    def on_split(seed: int) -> pd.DataFrame:
+        own, models = [*shuffled_parts(early, 0.8, seed=seed), test], [PRESETS[n] for n in names]
+        return scored(bench, f"Split {seed}", table, own, models).assign(split=seed, model=names)
+
+    others = bench.kept(
+        "table2-splits", lambda: pd.concat(map(on_split, range(1, bench.size(6, 2))))
+    )
+    medians = others.pivot_table("accuracy", "split", "model", "median").reset_index()
+    bench.show("Table 2's median accuracy, with other validation rows", medians)
     default_pipeline(bench, "table2", "adult", _NINE, parts, [(0.1, 1.0), (0.1, 0.027)])
 
 
@@ -155,7 +169,7 @@ def regressions(bench: Bench) -> None:
     everyone = np.arange(len(few.rows))
     two, three = shuffled_parts(everyone, 0.8), shuffled_parts(everyone, 8 / 15, 2 / 15)
 
-    def trained(hidden: tuple[int, ...]) -> pd.DataFrame:
+    def trained(hidden: tuple[int, ...], refit: bool) -> pd.DataFrame:
         found = []
         for is_starred, table, parts in (False, few, two), (True, every, three):
             keys = [
@@ -166,14 +180,15 @@ def regressions(bench: Bench) -> None:
                 for name, _, noise in keys
             ]
             labels = pd.DataFrame(keys, columns=["model", "named_epsilon", "noise"])
-            found.append(labels.join(scored(bench, "Table 4", table, parts, models)))
+            found.append(
+                labels.join(scored(bench, "Table 4", table, parts, models, refit_repair=refit))
+            )
         return pd.concat(found)
 
-    # The paper calls these models regressions, and also "the neural network".
-    for kind, hidden in bench.size(
-        {"regression": (), "network": (6, 6)}, {"regression": ()}
-    ).items():
-        runs = bench.kept(f"table4-{kind}", lambda hidden=hidden: trained(hidden))
+    # The paper also calls these models "the neural network", and its search refits the repair.
+    readings = {"regression": ((), False), "network": ((6, 6), False), "refitted": ((), True)}
+    for kind, reading in bench.size(readings, {"regression": ((), False)}).items():
+        runs = bench.kept(f"table4-{kind}", lambda reading=reading: trained(*reading))
         rows = [
             {
                 "model": name,
@@ -183,7 +198,7 @@ def regressions(bench: Bench) -> None:
             }
             for (name, epsilon, _), printed in _TABLE_4.items()
         ]
-        bench.show(f"Table 4, as a {kind}", pd.DataFrame(rows))
+        bench.show(f"Table 4: {kind}", pd.DataFrame(rows))
     limits = [
         (epsilon, printed[2])
         for (name, epsilon, _), printed in _TABLE_4.items()
@@ -202,4 +217,4 @@ def data_sets(bench: Bench) -> None:
         rows.append(
             {"data": name, **sizes, "impact": low / high, "gap": high - low, "paper's": printed}
         )
-    bench.show("Table 6", pd.DataFrame(rows))
+    bench.show("Table 6", bench.kept("table6", lambda: pd.DataFrame(rows)))

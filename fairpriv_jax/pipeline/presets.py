@@ -32,7 +32,14 @@ class PaperModel:
     repair_level: float = 0.0
     reject_option: tuple[float, float] | None = None
 
+    def __post_init__(self) -> None:
+        require(
+            not self.noise_multiplier or self.max_grad_norm < math.inf,
+            "A model with noise needs a finite max_grad_norm.",
+        )
+
     def mechanism(self, rows: int) -> Mechanism:
+        """Its ε covers DP-SGD alone, and is no guarantee for the model."""
         return paper_mechanism(
             self.noise_multiplier, rows=rows, batch_size=self.batch_size, epochs=self.epochs
         )
@@ -76,7 +83,7 @@ def evaluate_paper_models(
     """Trains each model, and returns `fairness.confusion` of its test decisions, stacked.
 
     Reject-option is fitted on `validation`. With `refit_repair`, each held-out set is repaired by
-    its own rows, as the paper's are, which no deployed model could do.
+    its own rows, as in the paper's search, which no deployed model could do.
     """
     require(
         validation is not None or not any(model.reject_option for model in models),
