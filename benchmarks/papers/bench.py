@@ -1,7 +1,7 @@
 """What every experiment is given: its data, its size, and a folder that lets it resume."""
 
 from collections.abc import Callable
-from dataclasses import InputError, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
