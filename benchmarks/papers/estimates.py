@@ -121,9 +121,6 @@ def recipe(bench: Bench) -> None:
         samples = [({}, gaussian_pair(seed, bench.size(10_000, 500), d)) for seed in range(2)]
         row = {"d": d, "truth": truth(d)}
         for name, chosen in recipes.items():
-            if name == "mirrored" and d > 5:
-                row[name] = "–"
-                continue
             runs = bench.kept(
                 f"recipe-{name}-{d}",
                 partial(estimated, bench, f"{name}, d = {d}", samples, [0.0], chosen),
