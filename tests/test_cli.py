@@ -106,7 +106,7 @@ def test_the_saved_model_scores_raw_rows(study, fairpriv):
         ("train meps --path nowhere", "nothing at nowhere"),
         ("fetch meps", "--accept-terms"),
         ("train adult --group sex --group rase", "Did you mean 'race'"),
-        ("schema adult --label incom", "Did you mean 'income'"),
+        ("schema adult --label incom", "public schema"),
         ("study", "Missing argument"),
         ("studdy adult", "studdy"),
     ],

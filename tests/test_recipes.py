@@ -105,7 +105,7 @@ def test_a_group_too_small_for_the_limit_is_named(people, roles):
     table = people.assign(team=np.where(people.index < 30, "c", people.team))
     training = fairpriv_jax.train(table, test=people, seed=0, **roles)
     assert training.summary["unsupported_groups"] == ["c"] == training.summary["unmeasured_groups"]
-    assert "too few rows in c" in repr(training)
+    assert "too few rows in 'c'" in repr(training)
 
 
 def test_the_audit_finds_no_more_than_the_stated_epsilon():

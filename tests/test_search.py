@@ -45,7 +45,7 @@ def test_the_config_sets_the_domain_and_the_metric(folder):
     assert trials.epsilon.between(0.99 * trials.target_epsilon, trials.target_epsilon).all()
     assert 0.1 < trials.max_gap.max() <= 0.2
     page = (folder / "report.html").read_text(encoding="utf-8")
-    for part in "true-positive rate", "mesh3d", "Hypervolume against", "together would cost":
+    for part in "true-positive rate", "mesh3d", "Hypervolume is", "together would cost":
         assert part in page
 
 
