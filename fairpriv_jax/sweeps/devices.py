@@ -21,7 +21,7 @@ class Devices:
     def local(cls) -> "Devices":
         """All of the default device's kind, unless `jax.default_device` names one."""
         default = jax.device_put(0).device
-        named = isinstance(jax.config.jax_default_device, jax.Device)  # type: ignore[attr-defined]
+        named = isinstance(jax.config.values["jax_default_device"], jax.Device)
         return cls((default,) if named else tuple(jax.local_devices(backend=default.platform)))
 
     @property

@@ -110,7 +110,7 @@ def map_lanes(
         for lanes, leaves in checkpoint.saved():
             record((lanes, [leaf.view(o.dtype) for leaf, o in zip(leaves, outputs, strict=True)]))
 
-    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    x64 = jax.config.values["jax_enable_x64"]
 
     def run(lanes: np.ndarray) -> Chunk:
         with jax.enable_x64(x64):
