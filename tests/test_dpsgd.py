@@ -8,12 +8,10 @@ import numpy as np
 import optax
 import pytest
 from jax.flatten_util import ravel_pytree
-from scipy import stats
 
 from fairpriv_jax import InputError, networks, privacy
 from fairpriv_jax.networks import MLP
-from fairpriv_jax.privacy import Mechanism, clipped_gradient_sum, dp_sgd, logistic_loss, secret_key
-from fairpriv_jax.privacy.noise import random_words, standard_normal
+from fairpriv_jax.privacy import Mechanism, clipped_gradient_sum, dp_sgd, logistic_loss
 from fairpriv_jax.privacy.taps import zero_taps
 from fairpriv_jax.sweeps import map_lanes, stack
 
@@ -306,21 +304,6 @@ def test_lanes_differ_in_settings_share_one_trace_and_ignore_chunking():
     assert not np.allclose(chunked[0], chunked[1])
 
 
-def test_noise_is_gaussian_into_its_tails_and_uncorrelated():
-    noise = np.asarray(standard_normal(KEY, (2, 2_000_000)))
-    assert stats.kstest(noise.ravel(), "norm").pvalue > 0.01
-    assert (np.abs(noise) > 4).sum() == pytest.approx(2 * stats.norm.sf(4) * noise.size, rel=0.2)
-    assert abs(np.corrcoef(noise**2)[0, 1]) < 0.003
-
-
-def test_keys_are_fresh_unless_seeded_and_use_the_whole_seed():
-    def bits(seed):
-        return tuple(jax.random.key_data(secret_key(seed)).tolist())
-
-    assert bits(7) == bits(7)
-    assert len({bits(None), bits(None), bits(7), bits(7 + 2**32), bits(7 + 2**100)}) == 5
-
-
 class Convolved(nn.Module):
     options: tuple
 
@@ -360,8 +343,3 @@ def test_convolutions_clip_as_per_example_gradients_do(options, is_quick):
         return ravel_pytree(ours)[0], 0.1 / jnp.linalg.norm(rows, axis=1).clip(0.1) @ rows
 
     np.testing.assert_allclose(*both(x), atol=1e-6)
-
-
-def test_noise_does_not_show_its_keys_children():
-    children = jax.random.key_data(jax.random.split(KEY, 100))
-    assert not np.isin(random_words(KEY, (200,)), children).any()

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from fairpriv_jax.core import Scalar
-from fairpriv_jax.privacy.noise import SOLE_STREAM, as_uniform, random_words
+from fairpriv_jax.privacy.noise import SOLE_STREAM, standard_exponential
 
 
 class Microbatches(NamedTuple):
@@ -28,12 +28,11 @@ def walk(
     shape: tuple[int, int],
     *,
     sample_rate: Scalar,
-    rows: int,
+    rows: int | Array,
     stream: Array | np.uint32 = SOLE_STREAM,
 ) -> tuple[Array, Microbatches]:
     """Draws the next microbatches of a walk that stands at row `position`. Also returns its end."""
-    uniform = as_uniform(random_words(key, shape, stream))
-    skipped = jnp.floor(jnp.log(uniform) / jnp.log1p(-sample_rate))
+    skipped = jnp.floor(standard_exponential(key, shape, stream) / -jnp.log1p(-sample_rate))
     gaps = jnp.where(sample_rate > 0, jnp.minimum(skipped, rows), rows).astype(jnp.int32) + 1
     # The cap keeps the running sum from overflowing.
     distances = jax.lax.associative_scan(lambda a, b: jnp.minimum(a + b, rows + 1), gaps, axis=1)
