@@ -1,34 +1,51 @@
 """Reading files. Arrow parses delimited text and Parquet, and calamine parses workbooks."""
 
+import codecs
 import csv
 import io
+import math
 import tomllib
+import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import date, datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from python_calamine import CalamineError
+from python_calamine import CalamineError, CellError, SheetTypeEnum, load_workbook
 
+from fairpriv_jax.data import limits
 from fairpriv_jax.data.cells import unpadded
-from fairpriv_jax.data.limits import check_size
-from fairpriv_jax.errors import InputError, require
+from fairpriv_jax.data.limits import check_bytes, check_row_bytes, check_size
+from fairpriv_jax.data.quotes import (
+    count_breaks,
+    refuse_endless_quote,
+    refuse_quote_at_top,
+    refuse_stray_quotes,
+)
+from fairpriv_jax.errors import InputError, listed, require
 
 Notes = list[str]
 """What a user should be told about how their table was read."""
 
 _DELIMITERS = "\t;|,"  # a tie goes to the first, since commas also turn up in numbers and text
-_BLOCK_BYTES = 2**22
+_BLANK = f' "\r\n{_DELIMITERS}'
+_BLOCK_BYTES = 2**22  # Arrow needs a block to hold the longest row
+_LONG_ROW = "straddling object"  # Arrow's words for a row that no block holds
 _OPENING_ROWS = 50  # these settle the delimiter and the header
 
 
-def read_frame(path: Path) -> tuple[pd.DataFrame, Notes]:
-    """Reads the format that the suffix names. Any unknown suffix is delimited UTF-8 text."""
+def read_frame(path: Path, names: Sequence[str] | None = None) -> tuple[pd.DataFrame, Notes]:
+    """Reads the format that the suffix names. Any unknown suffix is delimited UTF-8 text.
+
+    With `names` for its columns, the file has no header, and every row is data.
+    """
     require(path.stat().st_size, f"{path} is empty.")
     match path.suffix.lower():
         case ".parquet" | ".pq":
@@ -36,15 +53,13 @@ def read_frame(path: Path) -> tuple[pd.DataFrame, Notes]:
         case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods":
             form, read = "a workbook", _read_workbook
         case _:
-            form, read = "UTF-8 CSV with a header line", _read_delimited
+            form, read = "UTF-8 CSV", _read_delimited
     try:
-        return read(path)
+        return read(path, names)
     except InputError:
         raise
-    except (ValueError, OSError, csv.Error, CalamineError, pa.ArrowException) as error:
-        detail = str(error).removeprefix("CSV parse error: ")[:150]
-        if "Expected" in detail:
-            detail += ". Mend that row, or remove any title above the header."
+    except (ValueError, OSError, zipfile.BadZipFile, CalamineError, pa.ArrowException) as error:
+        detail = " ".join(str(error).split())[:150]
         raise InputError(f"Cannot read {path} as {form}: {detail}") from error
 
 
@@ -56,83 +71,172 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid UTF-8 TOML: {error}.") from error
 
 
-def _read_parquet(path: Path) -> tuple[pd.DataFrame, Notes]:
+def _read_parquet(path: Path, names: Sequence[str] | None) -> tuple[pd.DataFrame, Notes]:
     from pyarrow.parquet import ParquetFile  # slow to import
 
+    require(names is None, f"{path} is Parquet, which names its own columns; leave out --names.")
     with ParquetFile(path) as file:
         check_size(file.metadata.num_rows, len(file.schema_arrow))
+        parts = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
+        check_bytes(sum(part.total_byte_size for part in parts))
+        for part in parts:
+            check_row_bytes(part.total_byte_size / max(part.num_rows, 1))
         frame = file.read().to_pandas()
     return frame.reset_index(drop=not any(frame.index.names)), []
 
 
-def _read_workbook(path: Path) -> tuple[pd.DataFrame, Notes]:
-    with pd.ExcelFile(path, engine="calamine") as book:
-        cells = pd.read_excel(book, header=None, dtype=object, na_filter=False)
-        sheets = book.sheet_names
-    header, notes = _find_header(cells[:_OPENING_ROWS].to_numpy().tolist(), path)
-    if len(sheets) > 1:
-        notes.append(f"Only {sheets[0]!r}, the first of {len(sheets)} sheets, was read.")
-    return _under_header(cells[header:]), notes
+def _read_workbook(path: Path, names: Sequence[str] | None) -> tuple[pd.DataFrame, Notes]:
+    if zipfile.is_zipfile(path):  # all but .xls, which is not compressed
+        with zipfile.ZipFile(path) as archive:
+            check_bytes(sum(member.file_size for member in archive.infolist()))
+    with load_workbook(path) as book:
+        sheets = [one.name for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
+        require(sheets, f"{path} has no sheet of cells.")
+        sheet = book.get_sheet_by_name(sheets[0], load_merged_cells=False)
+    require(
+        sheet.start, f"The first sheet of {path}, {sheets[0]!r}, is empty; put the table first."
+    )
+    check_size(sheet.height - _OPENING_ROWS, sheet.width)
+    rows = [list(map(_plain_cell, row)) for row in sheet.to_python(preserve_errors=True)]
+    rows_above = sheet.start[0] if sheet.start else 0
+    header, notes = (0, []) if names else _find_header(rows[:_OPENING_ROWS], path, rows_above)
+    if sheets[1:]:
+        notes.append(f"Only the sheet {sheets[0]!r} was read, and not {listed(sheets[1:])}.")
+    return _named(pd.DataFrame(rows[header:], dtype=object), names, path), notes
 
 
-def _read_delimited(path: Path) -> tuple[pd.DataFrame, Notes]:
+def _plain_cell(cell: object) -> object:
+    if isinstance(cell, float):
+        return int(cell) if cell.is_integer() else cell
+    if isinstance(cell, CellError):
+        return cell.value
+    if type(cell) is date:
+        return datetime(cell.year, cell.month, cell.day)
+    return cell
+
+
+def _read_delimited(path: Path, names: Sequence[str] | None) -> tuple[pd.DataFrame, Notes]:
     """Every cell stays text."""
-    stream = pa.input_stream(path)
-    blocks = [stream.read(_BLOCK_BYTES)]
-    opening = blocks[0].decode("utf-8-sig", errors="replace")
+    check_bytes(path.stat().st_size)
+    opening = _start_of(path, _BLOCK_BYTES).decode(errors="replace")
     require(
         "\0" not in opening,
         f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or end its name in '
         ".gz, .xlsx or .parquet if it is one of those.",
     )
     lines = list(islice(io.StringIO(opening, newline=""), _OPENING_ROWS))
+    check_row_bytes(max(map(len, lines), default=0))
     splits = {delimiter: _split(lines, delimiter) for delimiter in _DELIMITERS}
     delimiter = max(_DELIMITERS, key=lambda d: _rows_of_one_width(list(splits[d].values())))
-    header, notes = _find_header(list(splits[delimiter].values()), path)
-    skipped, first_row = [0, *splits[delimiter]][header], list(splits[delimiter].values())[header]
-    count = blocks[0].count(b"\n") - skipped - 1
-    with stream:
-        while block := stream.read(_BLOCK_BYTES):
-            blocks.append(block)
-            check_size(count := count + block.count(b"\n"), len(first_row))
-    text = pa.py_buffer(b"".join(blocks))
-    del blocks
-
-    def parsed(use_threads: bool) -> pd.DataFrame:
-        """The header is read as a row, so that a repeated name is kept as it is."""
-        return pyarrow.csv.read_csv(
-            text,
-            pyarrow.csv.ReadOptions(
-                use_threads=use_threads,
-                block_size=_BLOCK_BYTES,
-                skip_rows=skipped,
-                autogenerate_column_names=True,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter,
-                newlines_in_values=True,
-                invalid_row_handler=None if use_threads else _skip_if_blank,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types={f"f{i}": pa.large_string() for i in range(len(first_row))},
-                null_values=["", "?"],
-                strings_can_be_null=True,
-            ),
-        ).to_pandas()
-
-    try:
-        cells = parsed(use_threads=True)
-    except pa.ArrowInvalid:  # one thread can tell which row it is
-        cells = parsed(use_threads=False)
-    if len(cells) != count + 1 + (text[-1] != ord("\n")):  # some row is not one line
-        _refuse_open_quotes(cells, delimiter, path)
-    frame = _under_header(cells)
+    if not _rows_of_one_width(list(splits[delimiter].values())):  # a stray quote may hide them all
+        delimiter = max(_DELIMITERS, key="".join(lines[:1]).count)
+    rows = list(splits[delimiter].values())
+    if names is None:
+        header, notes = _find_header(rows, path)
+    else:
+        header, notes = next((i for i, row in enumerate(rows) if row), 0), []
+        require(any(rows), f"{path} is empty, or has no row near its top.")
+    starts = [0, *splits[delimiter]]
+    refuse_quote_at_top(lines, starts[: header + 2], delimiter, path)
+    check_size(0, len(rows[header]))
+    cells = _parse(path, delimiter, starts[header], len(rows[header]))
+    frame = _named(cells, names, path)
     frame.attrs["delimiter"] = delimiter
     return frame, notes
 
 
-def _skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
-    return "error" if row.text.strip(f' "{_DELIMITERS}') else "skip"
+def _parse(path: Path, delimiter: str, skipped_lines: int, width: int) -> pd.DataFrame:
+    """Block by block, so that a file past a limit is not read to its end."""
+    batches: list[pa.RecordBatch] = []
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(_BLANK):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    options = (
+        pyarrow.csv.ReadOptions(
+            use_threads=False,  # one thread can tell which row is at fault
+            block_size=_BLOCK_BYTES,
+            skip_rows=skipped_lines,
+            autogenerate_column_names=True,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types={f"f{i}": pa.large_string() for i in range(width)},
+            null_values=["", "?"],
+            strings_can_be_null=True,
+        ),
+    )
+    rows, has_breaks, scout = 0, False, _measured_blocks(path)
+    next(islice(scout, 2, None), None)  # it stays ahead of Arrow
+    try:
+        for batch in pyarrow.csv.open_csv(path, *options):
+            next(scout, None)
+            batches.append(batch)
+            rows += len(batch)
+            check_size(rows - 1, width)
+            text, row_bytes = _contents(batch)
+            has_breaks = has_breaks or b"\n" in text or b"\r" in text
+            if row_bytes.max(initial=0) > limits.MOST_ROW_BYTES:
+                raise pa.ArrowInvalid(_LONG_ROW)
+    except pa.ArrowInvalid as error:
+        text = _start_of(path, (len(batches) + 3) * _BLOCK_BYTES)
+        refuse_endless_quote(text, delimiter, path)
+        if ragged:
+            raise _ragged(ragged[0], text, path) from error
+        if _LONG_ROW in str(error):
+            check_row_bytes(math.inf)
+        raise
+    cells = pa.Table.from_batches(batches).to_pandas()
+    if has_breaks:
+        refuse_stray_quotes(_start_of(path), delimiter, cells, path)
+    return cells
+
+
+def _measured_blocks(path: Path) -> Iterator[None]:
+    """Limits the bytes and lines, pausing after each block that is not blank.
+
+    Arrow would pass over any amount of blank lines without a word.
+    """
+    size = lines = 0
+    with pa.input_stream(path) as stream:
+        while block := stream.read(_BLOCK_BYTES):
+            size += len(block)
+            lines += block.count(b"\n") or block.count(b"\r")
+            check_bytes(size)
+            check_size(lines - _OPENING_ROWS, columns=1)
+            if block.lstrip(_BLANK.encode()):
+                yield
+
+
+def _contents(batch: pa.RecordBatch) -> tuple[bytes, np.ndarray]:
+    """The text of all its cells, and the bytes in each row."""
+    cells = pa.concat_arrays(batch.columns)
+    _, offsets, text = cells.buffers()
+    lengths = np.diff(np.frombuffer(offsets, np.int64, len(cells) + 1))
+    return text.to_pybytes(), lengths.reshape(batch.num_columns, -1).sum(axis=0)
+
+
+def _ragged(row: pyarrow.csv.InvalidRow, text: bytes, path: Path) -> InputError:
+    own = row.text.encode()
+    remedy = "Mend that row, or remove any title above the header."
+    if count_breaks(own):
+        line = 1 + count_breaks(text.partition(own)[0])
+        remedy = f"A quote on line {line} is not closed there; remove the quote, or close it."
+    return InputError(
+        f"Cannot read {path}: Row #{row.number}: Expected {row.expected_columns} columns, got "
+        f"{row.actual_columns}: {row.text[:60]!r}. {remedy}"
+    )
+
+
+def _start_of(path: Path, size: int | None = None) -> bytes:
+    with pa.input_stream(path) as stream:
+        return stream.read(size).removeprefix(codecs.BOM_UTF8)
 
 
 def _split(lines: list[str], delimiter: str) -> dict[int, list[str]]:
@@ -148,37 +252,29 @@ def _rows_of_one_width(rows: list[list[str]]) -> int:
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
-def _find_header(rows: Sequence[Sequence[object]], path: Path) -> tuple[int, Notes]:
+def _find_header(
+    rows: Sequence[Sequence[object]], path: Path, rows_above: int = 0
+) -> tuple[int, Notes]:
     """The first row with over half as many filled cells as the fullest. A title has fewer."""
     filled = [sum(bool(str(cell).strip()) for cell in row) for row in rows]
     require(any(filled), f"{path} is empty, or has no header near its top.")
     check_size(0, max(filled))
     header = next(i for i, count in enumerate(filled) if count > max(filled) / 2)
-    title = f"The column names are taken from row {header + 1}, and the text above it is left out."
-    return header, [title] * any(filled[:header])
+    if not any(filled[:header]):
+        return header, []
+    row = rows_above + header + 1
+    return header, [
+        f"The column names are taken from row {row}, and the text above it is left out."
+    ]
 
 
-def _under_header(cells: pd.DataFrame) -> pd.DataFrame:
-    names = [unpadded(str(name)) for name in cells.iloc[0].fillna("")]
-    return cells[1:].reset_index(drop=True).set_axis(names, axis=1)
-
-
-def _refuse_open_quotes(cells: pd.DataFrame, delimiter: str, path: Path) -> None:
-    """A quote that is not closed swallows whole rows into one cell."""
-    for _, column in cells.items():
-        broken = column[column.str.contains("\n", regex=False)]
-        swallowed = broken.index[broken.str.count(f"[{delimiter}]") >= cells.shape[1] - 1]
-        require(
-            swallowed.empty or _is_strictly_quoted(path, delimiter),
-            f"Row {swallowed.min() + 1} of {path} has a quote that is not closed.",
-        )
-
-
-def _is_strictly_quoted(path: Path, delimiter: str) -> bool:
-    with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig", newline="") as text:
-        try:
-            return all(
-                row is not None for row in csv.reader(text, delimiter=delimiter, strict=True)
-            )
-        except csv.Error:
-            return False
+def _named(cells: pd.DataFrame, names: Sequence[str] | None, path: Path) -> pd.DataFrame:
+    """The header is read as a row, so that a repeated name is kept as it is."""
+    if names is None:
+        names = [unpadded(str(name)) for name in cells.iloc[0].fillna("")]
+        cells = cells[1:].reset_index(drop=True)
+    require(
+        len(names) == cells.shape[1],
+        f"{path} has {cells.shape[1]:,} columns, but --names gives {len(names):,}; name each one.",
+    )
+    return cells.set_axis(list(names), axis=1)
