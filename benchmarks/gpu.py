@@ -17,7 +17,7 @@ from benchmarks.optimisers import botorch_proposal
 from benchmarks.papers.estimates import gaussian_pair
 from benchmarks.timing import Row, cold_and_warm, show
 from fairpriv_jax import chernoff, pareto
-from fairpriv_jax.core import silent
+from fairpriv_jax.progress import silent
 
 
 def _limits(size: int) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from benchmarks import dpsgd
 from benchmarks.models import CASES, ROWS
 from benchmarks.timing import Row, added_megabytes, cold_and_warm, seconds
 from fairpriv_jax import sweep
-from fairpriv_jax.core import silent
+from fairpriv_jax.progress import silent
 from fairpriv_jax.privacy import Mechanism
 
 

@@ -11,14 +11,14 @@ from . import (
 )
 from .chernoff import chernoff_information
 from .errors import InputError
-from .sweeps.table import sweep
-from .workflows.choice import choose
-from .workflows.classifier import FairPrivateClassifier
-from .workflows.diagnosis import diagnose
-from .workflows.release import train
-from .workflows.scoring import predict
-from .workflows.search import search
-from .workflows.whole import study
+from .sweeps.grid import sweep
+from .workflows.choose import choose
+from .workflows.diagnose import diagnose
+from .workflows.estimator import FairPrivateClassifier
+from .workflows.predict import predict
+from .workflows.search.command import search
+from .workflows.study import study
+from .workflows.train import train
 
 __version__: str
 __all__ = [

@@ -1,6 +1,5 @@
-"""The vocabulary of every layer: pytrees, traced numbers, progress and host randomness."""
+"""The vocabulary of every layer: pytrees, traced numbers and host randomness."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar, dataclass_transform
 
@@ -10,9 +9,6 @@ from jaxtyping import Array, PRNGKeyArray
 
 Scalar = float | Array
 """A number that may be traced, or stacked along a leading axis for a sweep."""
-
-Progress = Callable[[int, int], None]
-"""Called on the host with the units of work done so far, and their total."""
 
 STATIC = {"static": True}
 """Field metadata for structure, which `jit` compiles in, as opposed to numbers, which it traces."""
@@ -26,17 +22,12 @@ def pytree(cls: type[_T]) -> type[_T]:
     return jax.tree_util.register_dataclass(dataclass(frozen=True)(cls))
 
 
-def silent(done: int, total: int) -> None:
-    """The `Progress` that shows nothing."""
-
-
 def host_generator(key: PRNGKeyArray) -> np.random.Generator:
     """NumPy's generator, seeded by `key`, for draws that are not worth compiling."""
     return np.random.default_rng(np.asarray(jax.random.key_data(key)))
 
 
-def compiled_if_possible(function: Callable[..., _T], *parts: object) -> Callable[..., _T]:
-    """`function` under `jit`, unless `parts` hold an object that is not a pytree of numbers."""
+def is_traceable(tree: object) -> bool:
+    """Whether it is a pytree of numbers, which `jit` can take."""
     numbers = int | float | np.generic | np.ndarray | jax.Array
-    traceable = all(isinstance(leaf, numbers) for leaf in jax.tree.leaves(parts))
-    return jax.jit(function) if traceable else function
+    return all(isinstance(leaf, numbers) for leaf in jax.tree.leaves(tree))

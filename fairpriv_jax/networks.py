@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from fairpriv_jax.model.network import ACTIVATIONS
+
 _CENTRES = np.linspace(-3.375, 3.375, 16, dtype=np.float32)
 _BUMP_RADIUS = 0.7
 _BUMP_HEIGHT = 3.0
@@ -28,6 +30,12 @@ class MLP(nn.Module):
             x = self.activation(nn.Dense(width)(x))
         last = nn.initializers.zeros if self.start_at_zero else nn.initializers.lecun_normal()
         return nn.Dense(self.outputs, kernel_init=last)(x)
+
+    @property
+    def dense_activation(self) -> str | None:
+        """Its name, if a saved model can run these layers without JAX."""
+        known = (name for name in ACTIVATIONS if getattr(jax.nn, name) is self.activation)
+        return next(known, None) if self.__class__.__call__ is MLP.__call__ else None
 
 
 def _torch_dense(x: Array, width: int, name: str | None = None) -> Array:
@@ -50,6 +58,10 @@ class PaperMLP(nn.Module):
         for width in self.hidden:
             x = jax.nn.relu(_torch_dense(x, width))
         return _torch_dense(x, 1)
+
+    @property
+    def dense_activation(self) -> str | None:
+        return "relu" if self.__class__.__call__ is PaperMLP.__call__ else None
 
 
 def logistic_regression() -> MLP:

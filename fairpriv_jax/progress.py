@@ -1,42 +1,17 @@
-"""Shows progress on standard error: bars on a terminal or in a notebook, and lines in a log."""
+"""How long work tells of its progress."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
-_MOST_LINES = 20  # for each stage
+Progress = Callable[[int, int], None]
+"""Called on the host with the units of work done so far, and their total."""
 
-
-@contextmanager
-def progress_display() -> Iterator[Callable[[str], Callable[[int, int], None]]]:
-    """Gives a function from a stage's name to the callback for that stage."""
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
-    console = Console(stderr=True)
-    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    bars = Progress(*columns, console=console)
-
-    def stage(name: str) -> Callable[[int, int], None]:
-        if not (console.is_terminal or console.is_jupyter):
-            return _lines(name)
-        bars.start()
-        task = bars.add_task(name, total=None)
-        return lambda done, total: bars.update(task, completed=done, total=total)
-
-    try:
-        yield stage
-    finally:
-        if bars.live.is_started:
-            bars.stop()
+Display = Callable[[str], Progress]
+"""Called with a stage's name as it starts. Returns the callback for that stage's progress."""
 
 
-def _lines(name: str) -> Callable[[int, int], None]:
-    shown = set()
+def silent(done: int, total: int) -> None:
+    """The `Progress` that shows nothing."""
 
-    def show(done: int, total: int) -> None:
-        if (mark := (done * _MOST_LINES // max(total, 1), total)) not in shown:
-            shown.add(mark)
-            print(f"{name}: {done}/{total}", file=sys.stderr, flush=True)
 
-    return show
+def no_display(name: str) -> Progress:
+    return silent

@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 
 from fairpriv_jax import InputError, sweep
-from fairpriv_jax.core import silent
+from fairpriv_jax.progress import silent
 from fairpriv_jax.sweeps import map_lanes
 from fairpriv_jax.sweeps.devices import Devices
 

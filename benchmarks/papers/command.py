@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.papers import ablation, estimates, fronts, grids, regimes, tables
 from benchmarks.papers.bench import Bench
 from fairpriv_jax import InputError
-from fairpriv_jax.progress import progress_display
+from fairpriv_jax.bars import progress_display
 
 EXPERIMENTS = {
     "chernoff": {

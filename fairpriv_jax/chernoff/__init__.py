@@ -10,7 +10,7 @@ from fairpriv_jax.chernoff.estimate import (
 )
 from fairpriv_jax.chernoff.folds import Recipe, cross_fit, paper_recipe
 from fairpriv_jax.chernoff.isotropic import Case, IsotropicGroup, chernoff_difference, regime
-from fairpriv_jax.chernoff.result import Estimate
+from fairpriv_jax.chernoff.status import Estimate
 from fairpriv_jax.chernoff.theory import (
     bayes_error_bound,
     error_exponents,
@@ -19,7 +19,7 @@ from fairpriv_jax.chernoff.theory import (
     overall_exponent,
     sampled_coefficient,
 )
-from fairpriv_jax.chernoff.tradeoff import Metric, TradeOff, trade_off_curves
+from fairpriv_jax.chernoff.tradeoff import TradeOff, trade_off_curves
 
 __all__ = [
     "FEWEST_ROWS",
@@ -27,7 +27,6 @@ __all__ = [
     "Difference",
     "Estimate",
     "IsotropicGroup",
-    "Metric",
     "Recipe",
     "TradeOff",
     "Verdict",

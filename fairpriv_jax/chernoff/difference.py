@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairpriv_jax.chernoff.result import Estimate
+from fairpriv_jax.chernoff.status import Estimate
 
 FLAT = 0.05
 """The largest change in the difference, in nats, that still counts as flat."""

@@ -10,14 +10,15 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import PRNGKeyArray, PyTree
 
+from fairpriv_jax.chernoff.cross_checks import reviewed
 from fairpriv_jax.chernoff.folds import Recipe, cross_fit
 from fairpriv_jax.chernoff.readout import Scores, pooled_read_out
-from fairpriv_jax.chernoff.result import Estimate
-from fairpriv_jax.chernoff.second_opinions import reviewed
-from fairpriv_jax.core import Progress, host_generator, silent
+from fairpriv_jax.chernoff.status import Estimate
+from fairpriv_jax.core import host_generator
 from fairpriv_jax.errors import require
+from fairpriv_jax.progress import Progress, silent
 from fairpriv_jax.ratio import Pair, RatioEstimator, TimeScore
-from fairpriv_jax.sweeps import Options, map_lanes, stack
+from fairpriv_jax.sweeps import SweepOptions, map_lanes, stack
 
 FEWEST_ROWS = 20
 Samples = Sequence[Sequence[ArrayLike]]
@@ -53,7 +54,7 @@ def noise_curves(
     *,
     estimator: RatioEstimator | Recipe = _DEFAULT,
     progress: Progress = silent,
-    **options: Unpack[Options],
+    **options: Unpack[SweepOptions],
 ) -> Estimate:
     """Chernoff information of each pair in `samples`, after Gaussian noise of each variance.
 
@@ -87,7 +88,7 @@ def over_noise(
     recipe: Recipe,
     *,
     progress: Progress = silent,
-    **options: Unpack[Options],
+    **options: Unpack[SweepOptions],
 ) -> PyTree:
     """Sweeps `function` over every pair and noise variance, which are the two leading axes."""
     require(len(noise_variances) > 0, "Give at least one noise variance.")

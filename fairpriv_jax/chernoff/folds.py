@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from fairpriv_jax.chernoff.readout import ReadOut, Scores, one_sided_read_out, pooled_read_out
-from fairpriv_jax.chernoff.result import Estimate, Status
+from fairpriv_jax.chernoff.status import Estimate, Status
 from fairpriv_jax.core import STATIC, pytree
 from fairpriv_jax.ratio import Pair, RatioEstimator, TimeScore
 from fairpriv_jax.ratio.joint import paper_estimator

@@ -9,7 +9,7 @@ from jax.scipy.special import logsumexp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from fairpriv_jax.chernoff.result import Estimate, Status
+from fairpriv_jax.chernoff.status import Estimate, Status
 from fairpriv_jax.chernoff.theory import information
 from fairpriv_jax.core import pytree
 from fairpriv_jax.ratio.logistic import fit_logistic, linear

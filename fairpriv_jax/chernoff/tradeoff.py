@@ -1,18 +1,17 @@
 """Fairness-accuracy curves of split classifiers, one for each group, under input noise."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from fairpriv_jax.chernoff.estimate import Samples, over_noise
 from fairpriv_jax.chernoff.folds import Recipe, cross_fitted_scores
-from fairpriv_jax.core import Progress, silent
+from fairpriv_jax.choices import Rate
 from fairpriv_jax.errors import require
+from fairpriv_jax.progress import Progress, silent
 from fairpriv_jax.ratio import Logistic, RatioEstimator
-
-Metric = Literal["tpr", "fpr"]
 
 _DEFAULT = Logistic()
 _SHARES = np.linspace(0, 1, 25) ** 2  # of the unconstrained gap; dense near 0 for a log scale
@@ -42,7 +41,7 @@ def trade_off_curves(
     noise_variances: Sequence[float],
     *,
     classifier: RatioEstimator = _DEFAULT,
-    metric: Metric = "tpr",
+    metric: Rate = "tpr",
     progress: Progress = silent,
 ) -> TradeOff:
     """`samples` holds each group's negative and positive rows. The first axis runs over noise.

@@ -2,27 +2,20 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 import fairpriv_jax
-from fairpriv_jax.cli.options import (
-    CLUSTER,
-    ROLES,
-    Decimal,
-    Delta,
-    Epsilon,
-    MaxGap,
-    Metric,
-    Out,
-    Overwrite,
-    Seed,
-    reads_table,
-)
+from fairpriv_jax.bars import progress_display
+from fairpriv_jax.cli.outputs import check_output, check_predictions_output
+from fairpriv_jax.cli.parameters import ClusterOptions, Data, Out, Overwrite, with_options
 from fairpriv_jax.cli.running import run_workflow, say
-from fairpriv_jax.errors import InputError, require
-from fairpriv_jax.progress import progress_display
+from fairpriv_jax.data.table_options import TableOptions
+from fairpriv_jax.errors import require
+from fairpriv_jax.files import real_path
+from fairpriv_jax.progress import silent
+from fairpriv_jax.workflows import options
 
 app = typer.Typer(
     help="Diagnose, map and train private and fair classifiers. Try: fairpriv study adult",
@@ -32,155 +25,59 @@ app = typer.Typer(
 
 
 @app.command()
-@reads_table(ROLES, CLUSTER)
-def study(
-    context: typer.Context,
-    out: Out = None,
-    epsilon: Epsilon = 1.0,
-    delta: Delta = None,
-    max_gap: MaxGap = 0.05,
-    trials: Annotated[int, typer.Option(help="The number of settings to try.")] = 64,
-    seed: Seed = None,
-    overwrite: Overwrite = False,
-) -> None:
+@with_options(options.StudyOptions, ClusterOptions)
+def study(data: Data, out: Out = None, overwrite: Overwrite = False, **given: Any) -> None:
     """Diagnose, search and train, and write one report."""
-    run_workflow("study", **context.params)
+    run_workflow("study", data, out, overwrite, given)
 
 
 @app.command()
-@reads_table(ROLES, CLUSTER)
-def diagnose(
-    context: typer.Context,
-    out: Out = None,
-    features: Annotated[
-        str | None, typer.Option(metavar="A,B", help="By default, the numeric columns.")
-    ] = None,
-    noise_variances: Annotated[
-        str | None, typer.Option(metavar="0.1,0.5", help="By default, eight from 0 to 4.")
-    ] = None,
-    components: Annotated[
-        int | None, typer.Option(min=1, help="Use only this many principal components.")
-    ] = None,
-    classifier: Annotated[
-        Literal["logistic", "naive-bayes"], typer.Option(help="For the fairness-accuracy curves.")
-    ] = "logistic",
-    metric: Annotated[
-        Literal["tpr", "fpr"], typer.Option(help="The rate whose gap those curves show.")
-    ] = "tpr",
-    seed: Seed = None,
-    overwrite: Overwrite = False,
-) -> None:
+@with_options(options.DiagnoseOptions, ClusterOptions)
+def diagnose(data: Data, out: Out = None, overwrite: Overwrite = False, **given: Any) -> None:
     """Tell whether privacy noise hurts or helps fairness on this data."""
-    try:
-        levels = noise_variances and [float(part) for part in noise_variances.split(",")]
-    except ValueError as error:
-        raise InputError(
-            f"--noise-variances takes numbers separated by commas, not {noise_variances!r}."
-        ) from error
-    context.params["noise_variances"] = levels or None
-    run_workflow("diagnose", **context.params)
+    run_workflow("diagnose", data, out, overwrite, given)
 
 
 @app.command()
-@reads_table(ROLES, CLUSTER)
-def search(
-    context: typer.Context,
-    out: Out = None,
-    trials: Annotated[
-        int | None, typer.Option(help="By default 128, or the paper's count.")
-    ] = None,
-    preset: Annotated[
-        Literal["covered", "paper"],
-        typer.Option(help="The pipeline: train's, which ε covers, or the PFairDP paper's."),
-    ] = "covered",
-    config: Annotated[
-        Path | None, typer.Option(help="A TOML file with the domain, metric or reference point.")
-    ] = None,
-    strategy: Annotated[
-        Literal["ehvi", "random", "grid"], typer.Option(help="How settings are chosen.")
-    ] = "ehvi",
-    epsilon: Annotated[float, typer.Option(help="The largest ε to try.")] = 1.0,
-    delta: Delta = None,
-    max_gap: MaxGap = 0.05,
-    metric: Metric = None,
-    seed: Seed = None,
-    overwrite: Overwrite = False,
-) -> None:
+@with_options(options.SearchOptions, ClusterOptions)
+def search(data: Data, out: Out = None, overwrite: Overwrite = False, **given: Any) -> None:
     """Map the mixes of privacy, fairness and accuracy. If it is stopped, run it again to resume."""
-    run_workflow("search", **context.params)
+    run_workflow("search", data, out, overwrite, given)
 
 
 @app.command()
+@with_options(options.Limits)
 def choose(
     folder: Annotated[Path, typer.Argument(help="The folder that search or study wrote.")],
-    epsilon: Annotated[float, typer.Option(help="The largest ε.")] = 1.0,
-    max_gap: MaxGap = 0.05,
+    **given: Any,
 ) -> None:
     """Name a search's most accurate trial within the limits, or else the nearest ones."""
-    choice = fairpriv_jax.choose(folder, epsilon=epsilon, max_gap=max_gap)
-    for line in choice.lines:
+    for line in fairpriv_jax.choose(folder, **given).lines:
         say(line)
 
 
 @app.command()
-@reads_table(ROLES)
-def train(
-    context: typer.Context,
-    out: Out = None,
-    epsilon: Annotated[
-        float | None, typer.Option(help="The privacy budget ε for all stages. By default 1.")
-    ] = None,
-    delta: Delta = None,
-    max_gap: Annotated[
-        float | None, typer.Option(help="The limit on the gap between groups. By default 0.05.")
-    ] = None,
-    metric: Metric = None,
-    group_blind: Annotated[
-        bool, typer.Option("--group-blind", help="Meet the limit with no group at prediction.")
-    ] = False,
-    repair: Annotated[
-        float, typer.Option(help="From 0 to 1: how far to even out numeric columns across groups.")
-    ] = 0.0,
-    reweigh: Annotated[
-        bool, typer.Option("--reweigh", help="Weight rows so that label and group are independent.")
-    ] = False,
-    after: Annotated[
-        Literal["thresholds", "reject-option"] | None,
-        typer.Option(help="The stage after training. By default, a threshold for each group."),
-    ] = None,
-    from_search: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Use a search's best trial within the limits."),
-    ] = None,
-    trial: Annotated[int | None, typer.Option(help="Use this trial of --from-search.")] = None,
-    test: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Test rows. By default, a fifth of DATA.")
-    ] = None,
-    seed: Seed = None,
-    overwrite: Overwrite = False,
-) -> None:
+@with_options(options.TrainOptions)
+def train(data: Data, out: Out = None, overwrite: Overwrite = False, **given: Any) -> None:
     """Train one private and fair model."""
-    run_workflow("train", **context.params)
+    run_workflow("train", data, out, overwrite, given)
 
 
 @app.command()
+@with_options(options.PredictOptions)
 def predict(
     folder: Annotated[Path, typer.Argument(help="The folder that train or study wrote.")],
     rows: Annotated[str, typer.Argument(help="A file of raw rows.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
-    decimal: Decimal = None,
     overwrite: Overwrite = False,
+    **given: Any,
 ) -> None:
     """Score raw rows with a saved model."""
     from fairpriv_jax.data.writing import column_to_csv, write_text
 
-    require(not out.is_dir(), f"--out {out} is a folder; give a file name.")
-    if out.is_file() and not overwrite:
-        with out.open("rb") as file:
-            replaceable = file.readline(100).strip() in (b"", b"prediction")
-        require(replaceable, f"{out} holds something else; choose another --out, or --overwrite.")
-    with warnings.catch_warnings(record=True) as doubts:
-        predictions = fairpriv_jax.predict(folder, rows, decimal=decimal)
+    check_predictions_output(out, folder, rows, overwrite=overwrite)
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
+        predictions = fairpriv_jax.predict(folder, rows, **given)
     for doubt in doubts:
         say(f"Warning: {doubt.message}", err=True)
     write_text(out, column_to_csv(predictions.prediction))
@@ -188,21 +85,22 @@ def predict(
 
 
 @app.command()
-@reads_table({name: option for name, option in ROLES.items() if name != "schema"})
+@with_options(TableOptions)
 def schema(
-    context: typer.Context,
+    data: Data,
     out: Annotated[Path, typer.Option(help="The TOML file to write.")] = Path("schema.toml"),
     overwrite: Overwrite = False,
+    **given: Any,
 ) -> None:
     """Draft a schema to edit. It is safe to use unedited."""
     from fairpriv_jax.data.writing import write_text
 
-    require(not out.is_dir(), f"--out {out} is a folder; give a file name.")
-    require(overwrite or not out.exists(), f"{out} exists; choose another --out, or --overwrite.")
-    roles = {
-        k: v or None for k, v in context.params.items() if k not in ("data", "out", "overwrite")
-    }
-    write_text(out, fairpriv_jax.data.draft_schema(context.params["data"], **roles))
+    check_output(out, [data, given.get("path")])
+    require(
+        overwrite or not real_path(out).exists(),
+        f"{out} exists; choose another --out, or --overwrite.",
+    )
+    write_text(out, fairpriv_jax.data.draft_schema(data, **given))
     say(
         f"Wrote {out}. The values in its comments were read from the rows, and are not public "
         "until you vouch for them. Edit it, and pass it with --schema."
@@ -221,8 +119,8 @@ def fetch(
     ] = None,
 ) -> None:
     """Prepare a built-in data set once, so that its name alone opens it."""
-    with progress_display() as stages:
-        progress = stages("Megabytes") if accept_terms and not path else lambda done, total: None
+    with progress_display() as display:
+        progress = display("Megabytes") if accept_terms and not path else silent
         kept = fairpriv_jax.data.fetch(
             name, accept_terms=accept_terms, path=path, mirror=mirror, progress=progress
         )

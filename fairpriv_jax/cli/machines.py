@@ -2,7 +2,9 @@
 
 import os
 from contextlib import suppress
+from dataclasses import astuple
 
+from fairpriv_jax.cli.parameters import ClusterOptions
 from fairpriv_jax.errors import InputError, require
 from fairpriv_jax.files import cache_folder
 
@@ -19,11 +21,10 @@ def keep_compilations() -> None:
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.02")
 
 
-def join_cluster(
-    distributed: bool, coordinator: str | None, processes: int | None, process_id: int | None
-) -> None:
-    by_hand = coordinator, processes, process_id
-    if not distributed and by_hand == (None, None, None):
+def join_cluster(options: ClusterOptions) -> None:
+    distributed, *by_hand = astuple(options)
+    coordinator, processes, process_id = by_hand
+    if not distributed and by_hand == [None] * 3:
         return
     require(
         distributed or None not in by_hand,
@@ -40,7 +41,10 @@ def join_cluster(
     is_local = coordinator is not None and coordinator.startswith(("127.0.0.1:", "localhost:"))
     try:
         jax.distributed.initialize(
-            *by_hand, coordinator_bind_address=coordinator if is_local else None
+            coordinator,
+            processes,
+            process_id,
+            coordinator_bind_address=coordinator if is_local else None,
         )
     except (RuntimeError, ValueError) as error:
         raise InputError(

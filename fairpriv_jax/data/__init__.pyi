@@ -2,14 +2,12 @@ from .aif import AIF360Postprocessor, AIF360Preprocessor
 from .builtin import fetch
 from .draft import draft_schema
 from .export import to_aif360, to_arrays
-from .sources import Source
-from .table import Roles, Table, load
+from .loading import load
+from .table import Table
 
 __all__ = [
     "AIF360Postprocessor",
     "AIF360Preprocessor",
-    "Roles",
-    "Source",
     "Table",
     "draft_schema",
     "fetch",

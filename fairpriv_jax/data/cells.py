@@ -3,31 +3,25 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from fairpriv_jax.errors import InputError, require
-from fairpriv_jax.pipeline import Coded
-
-Names: TypeAlias = str | Sequence[str]
-"""Column names: a list, or one string with commas between them."""
+from fairpriv_jax.data.table_options import Names
+from fairpriv_jax.errors import InputError, listed, require
+from fairpriv_jax.model import Coded
 
 MISSING = ("", "?")
 _PADDED_QUOTE = r'^\s+"(.*)"\s*$'  # after a space, a parser takes quotes for text
 
 
-def listed(values: Iterable[object], most: int = 6) -> str:
-    """The first few values, quoted, for a message."""
-    values = list(values)
-    quoted = ", ".join(repr(str(value)[:40]) for value in values[:most])
-    return quoted + f" and {len(values) - most:,} more" * (len(values) > most)
-
-
 def find_column(frame: pd.DataFrame, name: str) -> pd.Series:
     """The column of that name, or else the one that differs only in case and separators."""
+    if frame.columns.is_unique and name in frame.columns:
+        return frame[name]
     names = list(map(str, frame.columns))
     places = [i for i, found in enumerate(names) if found == name]
     places = places or [i for i, found in enumerate(names) if _loose(found) == _loose(name)]
@@ -41,14 +35,20 @@ def find_column(frame: pd.DataFrame, name: str) -> pd.Series:
 
 
 def find_columns(frame: pd.DataFrame, names: Names | None) -> list[pd.Series]:
-    """Each column once. A comma separates names, unless it is part of one."""
+    """Each column once."""
     if names is None:
         return []
     require(np.size(names) <= frame.shape[1], "Give the names of columns, and not their values.")
-    known = set(map(str, frame.columns))
-    given = map(str, names if pd.api.types.is_list_like(names) else [names])
-    parts = [part for name in given for part in ([name] if name in known else name.split(","))]
+    parts = split_names(names, map(str, frame.columns))
     return list({(column := find_column(frame, part)).name: column for part in parts}.values())
+
+
+def split_names(names: Names, known: Iterable[str] = ()) -> list[str]:
+    """A comma separates names, unless it is part of a `known` one."""
+    whole = {name.casefold() for name in known}
+    given = map(str, names if pd.api.types.is_list_like(names) else [names])
+    parts = ([name] if name.casefold() in whole else name.split(",") for name in given)
+    return [name for part in parts for name in part]
 
 
 def filled_rows(frame: pd.DataFrame) -> np.ndarray:
@@ -64,14 +64,26 @@ def filled_rows(frame: pd.DataFrame) -> np.ndarray:
     return filled
 
 
-def as_text(column: pd.Series) -> pd.Series:
+def as_arrow(column: pd.Series) -> pa.Array:
+    """Its text, for Arrow's functions, which behave alike under every pandas and string storage."""
     try:
-        text = column.astype(str)
-    except UnicodeDecodeError as error:
+        text = pa.array(column.astype(pd.StringDtype("pyarrow")), pa.large_string())
+    except UnicodeError as error:
         raise InputError(
             f"Column {column.name!r} holds bytes that are not text; drop it."
         ) from error
-    return text.str.replace(_PADDED_QUOTE, r"\1", regex=True).str.strip()
+    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+
+
+def trimmed(text: pa.Array) -> pa.Array:
+    if pc.any(pc.match_substring(text, '"')).as_py():
+        text = pc.replace_substring_regex(text, _PADDED_QUOTE, r"\1")
+    return pc.utf8_trim_whitespace(text)
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    """Whether each whole cell matches, in RE2's syntax."""
+    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
 
 
 def unpadded(text: str) -> str:

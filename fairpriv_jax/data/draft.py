@@ -1,6 +1,5 @@
 """Drafts a schema. What was read from the rows stays in comments until the user vouches for it."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,99 +8,105 @@ import tomlkit
 
 from fairpriv_jax.data import roles
 from fairpriv_jax.data.builtin import schema_path
-from fairpriv_jax.data.cells import Names, as_names, find_column, find_columns
-from fairpriv_jax.data.features import guessed_kinds
-from fairpriv_jax.data.kinds import FEATURE_KINDS, Kind, kind_of
-from fairpriv_jax.data.numbers import Mark, as_numbers
-from fairpriv_jax.data.sources import Source, open_source
-from fairpriv_jax.data.table import without_empty_rows
+from fairpriv_jax.data.cells import as_names, find_column, find_columns, split_names
+from fairpriv_jax.data.columns import declared_columns, exact_kind
+from fairpriv_jax.data.header import require_header
+from fairpriv_jax.data.loading import open_described, without_empty_rows
+from fairpriv_jax.data.numbers import as_numbers
+from fairpriv_jax.data.schema import KEYS
+from fairpriv_jax.data.sources import Source
+from fairpriv_jax.data.table_options import TableOptions
+from fairpriv_jax.data.tallies import TypedCells
 from fairpriv_jax.errors import InputError, require
+from fairpriv_jax.keywords import takes
+from fairpriv_jax.model import Mark
+from fairpriv_jax.pipeline.kinds import Kind
+from fairpriv_jax.pipeline.rows import Undeclared
 
 _PREFACE = """\
 # A draft schema. Edit it, then pass it with --schema.
 #
-# The values after "seen:" were read from the rows. They are NOT PUBLIC until you vouch for them,
-# so keep this file as private as the rows. As comments they have no effect: the draft is safe to
-# use unedited, and bounds and categories are then found within the privacy budget.
+# The comments were read from the rows. They are NOT PUBLIC until you vouch for them, so keep this
+# file as private as the rows. They have no effect: the draft is safe to use unedited, and kinds,
+# bounds, categories and groups are then found within the privacy budget.
 #
-# All that you write outside a comment is published in the model. Replace "numeric" with
-# { min = 0, max = 120 }, or "categorical" with ["a", "b"], only where a codebook or common
-# knowledge gives those values. Each such column leaves more of the budget for training.
+# All that you write outside a comment is published in the model. Replace "auto" with "numeric",
+# "categorical", { min = 0, max = 120 } or ["a", "b"] only where a codebook or common knowledge
+# says so. Each such column leaves more of the budget for training.
 """
 _MOST_SHOWN = 50
 
 
-def draft_schema(
-    source: Source,
-    *,
-    label: str | None = None,
-    positive: object = None,
-    group: Names | None = None,
-    privileged: object = None,
-    columns: Names | None = None,
-    exclude: Names | None = None,
-    decimal: Mark | None = None,
-    path: str | Path | None = None,
-) -> str:
-    """TOML text that gives each column's kind. The options are those of `load`."""
-    opened = open_source(source, path)
-    if opened.schema.columns is not None:
+@takes(TableOptions)
+def draft_schema(source: Source, options: TableOptions) -> str:
+    """Drafts a schema to edit. Outside its comments, it holds only your options and the header.
+
+    Args:
+        source: A table, as for `load`.
+
+    Returns:
+        The text of a TOML file.
+
+    Example:
+        >>> frame = data.load("adult").frame[["age", "sex", "income"]]
+        >>> data.draft_schema(frame, label="income", positive=">50K", group="sex").splitlines()[-1]
+        'age = "auto"  # seen: numeric, { min = 17, max = 90 }'
+    """
+    require(options.schema is None, "A draft starts from the table alone; leave the schema out.")
+    opened, schema = open_described(source, options)
+    if schema.columns is not None:
         require(
-            (label, positive, group, privileged, columns, exclude) == (None,) * 6,
+            options.said().keys() <= {"path"},
             "A built-in data set has a public schema. Write it with no options, and edit that.",
         )
         return schema_path(source).read_text(encoding="utf-8")
     frame, _ = without_empty_rows(opened)
     require(len(frame), "The table has no rows.")
-    given = opened.schema.updated(
-        label=label, positive=positive, group=group, privileged=privileged
-    )
-    labels = [] if given.label is None else [find_column(frame, given.label)]
-    groups = find_columns(frame, given.group)
-    if labels:
-        roles.label_values(labels[0], given.positive)
-    if groups:
-        roles.group_names(groups)
-    names = [column.name for column in groups]
-    entries = {
-        "label": labels[0].name if labels else None,
-        "positive": given.positive,
-        "group": names if names[1:] else next(iter(names), None),
-        "privileged": given.privileged,
-        "decimal": decimal,
-    }
+    said, seen = schema.options.said(), {}
+    for key in said.keys() & {"label", "group", "person", "exclude"}:
+        names = [column.name for column in find_columns(frame, said[key])]
+        said[key] = names if names[1:] or key == "exclude" else names[0]
+    if "label" in said:
+        label = find_column(frame, str(said["label"]))
+        require_header(frame, label)
+        seen["negative"] = str(roles.label_values(label, said.get("positive"))[0])
+    if groups := find_columns(frame, schema.options.group):
+        seen["groups"] = roles.real_groups(roles.crossed(groups), ())  # type: ignore[assignment]
+        roles.check_groups([column.name for column in groups], seen["groups"])
+    if schema.options.groups is not None:
+        said["groups"] = split_names(schema.options.groups, seen.get("groups", ()))
     lines = [
-        f'# {key} = ""'
-        if value is None
-        else f"{key} = {_toml(value if key == 'group' else str(value))}"
-        for key, value in entries.items()
+        f"{key} = {_toml(said[key])}" if key in said else f"# {key} = {_toml(seen.get(key, ''))}"
+        for key in KEYS
     ]
-    lines += ["", "[columns]  # only these are features"]
-    kinds, _ = guessed_kinds(frame, {column.name for column in (*labels, *groups)})
-    wanted = set(kinds) if columns is None else {c.name for c in find_columns(frame, columns)}
-    wanted -= {column.name for column in find_columns(frame, exclude)}
-    for name, kind in kinds.items():
-        key, column = tomlkit.key(name).as_string(), find_column(frame, name)
-        is_numeric = kind_of(column, identifiers=False) is Kind.NUMERIC
-        usable = Kind.NUMERIC if is_numeric else Kind.CATEGORICAL
-        if name in wanted and (kind in FEATURE_KINDS or columns is not None):
-            lines.append(f'{key} = "{usable}"  # {_seen(column, usable, decimal)}')
-        else:
-            reason = f"left out as {kind}" if name in wanted else "not chosen"
-            lines.append(f'# {key} = "{usable}"  # {reason}')
+    lines += ["", "[columns]  # only these can be features"]
+    taken = {
+        c.name for key in ("label", "group", "person") for c in find_columns(frame, said.get(key))
+    }
+    for column in declared_columns(frame, schema, taken)[0]:
+        cells = find_column(frame, column.name)
+        entry, kind = "categorical", Kind.CATEGORICAL
+        if isinstance(column, Undeclared):
+            entry, kind = "auto", exact_kind(Undeclared(column.name), TypedCells.of(cells))
+        key = tomlkit.key(column.name).as_string()
+        lines.append(f'{key} = "{entry}"  # {_seen(cells, kind, options.decimal)}')
     return "\n".join([_PREFACE, *lines, ""])
 
 
 def _seen(column: pd.Series, kind: Kind, decimal: Mark | None) -> str:
     if kind is Kind.CATEGORICAL:
         names = as_names(column).names
-        return f"seen: {_toml(names) if len(names) <= _MOST_SHOWN else f'{len(names):,} values'}"
+        shown = _toml(names) if len(names) <= _MOST_SHOWN else f"{len(names):,} values"
+        return f"seen: {kind}, {shown}"
+    if kind is not Kind.NUMERIC:
+        return f"seen: {kind}, which auto leaves out"
     try:
         (numbers,) = as_numbers([column], decimal).values()
     except InputError as error:
         return str(error)
-    return f"seen: {{ min = {np.nanmin(numbers):.10g}, max = {np.nanmax(numbers):.10g} }}"
+    return f"seen: {kind}, {{ min = {np.nanmin(numbers):.10g}, max = {np.nanmax(numbers):.10g} }}"
 
 
 def _toml(value: Any) -> str:
-    return tomlkit.item(value).as_string()
+    is_list = isinstance(value, list | tuple)
+    return tomlkit.item(value if is_list else roles.as_label(value)).as_string()

@@ -6,15 +6,14 @@ import numpy as np
 import pandas as pd
 
 from fairpriv_jax.data import roles
-from fairpriv_jax.data.cells import spelled
 from fairpriv_jax.data.table import Table
 from fairpriv_jax.errors import require
-from fairpriv_jax.pipeline import Coded
+from fairpriv_jax.model import Coded
 
 
 def to_arrays(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`X` with one-hot categories and NaN where missing, `y` as 0 or 1, and each row's group."""
-    groups = np.array(table.layout.group_names)[table.rows.groups]
+    groups = np.array([*table.layout.group_names, ""])[table.rows.groups]
     return _one_hot(table).to_numpy(float), table.rows.labels, groups
 
 
@@ -33,7 +32,7 @@ def to_aif360(data: Table | Any, predictions: Any = None) -> Any:
             len(column) == len(dataset.labels),
             f"There are {len(column):,} predictions for {len(dataset.labels):,} rows.",
         )
-        decisions = roles.role_indices([column], tuple(map(spelled, values)))
+        decisions = roles.label_indices(column, values)
         dataset.labels, dataset.scores = own[decisions, None], decisions[:, None].astype(float)
     return dataset
 

@@ -1,23 +1,21 @@
 """Reads cells as numbers, under one decimal mark for the whole table.
 
-A cell that could mean two numbers is refused unless the mark is certain. So one more row can turn
-a table into an error, but never changes what another row's cells mean.
+A cell that could mean two numbers is refused unless other cells show the mark and none denies it.
 """
 
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
-from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fairpriv_jax.data.cells import MISSING, as_text, listed
-from fairpriv_jax.errors import require
-
-Mark: TypeAlias = Literal[".", ","]
+from fairpriv_jax.data.cells import MISSING, as_arrow, matches, trimmed
+from fairpriv_jax.errors import listed, require
+from fairpriv_jax.model import Mark
 
 MISSING_NUMBER = (*MISSING, "na", "n/a", "#n/a", "nan", "null", "none", "-", ".")
 _SPACES = " '’\u00a0\u202f"  # these separate thousands under either mark
@@ -35,17 +33,46 @@ _PATTERNS = {mark: _pattern(mark, thousands) for mark, thousands in _THOUSANDS.i
 def as_numbers(columns: Sequence[pd.Series], decimal: Mark | None = None) -> dict[str, np.ndarray]:
     """float64 by name, with NaN for a missing cell. Anything else but a number is refused."""
     require(decimal in (None, *_PATTERNS), f"decimal must be '.' or ',', not {decimal!r}.")
-    numbers, texts = {}, []
+    mark, found = decimal or decimal_mark(columns), {}
     for column in columns:
         real = _is_real(column)
-        numbers[column.name] = np.full(len(column), np.nan)
-        numbers[column.name][real] = column[real].to_numpy(np.float64, na_value=np.nan)
+        numbers = found[column.name] = np.full(len(column), np.nan)
+        if real.any():
+            numbers[real] = column[real].to_numpy(np.float64, na_value=np.nan)
         if not real.all():
-            texts.append((column[~real] if real.any() else column, ~real))
-    mark = decimal or _decimal_mark([text for text, _ in texts])
-    for text, where in texts:
-        numbers[text.name][where] = _parsed(text, mark)
-    return numbers
+            numbers[~real] = _parsed(column[~real] if real.any() else column, mark)
+    return found
+
+
+def decimal_mark(columns: Sequence[pd.Series]) -> Mark:
+    distinct = [(column, trimmed(text.unique())) for column, text in _doubtful(columns)]
+    examples = {
+        sign: f"{column.name!r} has {text[int(found.argmax())].as_py()!r}"
+        for column, text in reversed(distinct)
+        for sign, found in _signs(text).items()
+        if found.any()
+    }
+    marks = examples.keys() & {".", ","}
+    if "dotted" in examples and (marks or not _is_wary(columns)):
+        marks.add(".")
+    require(
+        len(marks) == 1 or not examples,
+        f"The decimal mark is unclear: column {', and '.join(examples.values())}. "
+        "Give --decimal . or --decimal ,",
+    )
+    return "," if "," in marks else "."
+
+
+def mark_witnesses(columns: Sequence[pd.Series], mark: Mark) -> np.ndarray | None:
+    """The rows with a number that shows the mark, or None if no other number needs them."""
+    witnesses, is_needed = np.False_, False
+    for _, text in _doubtful(columns):
+        encoded = pc.dictionary_encode(text.fill_null(""))
+        signs = _signs(trimmed(encoded.dictionary))
+        shows = signs[mark] if _is_wary(columns) else signs[mark] | signs["dotted"]
+        witnesses = witnesses | shows[np.asarray(encoded.indices)]
+        is_needed |= bool((signs["either"] | (signs["dotted"] & _is_wary(columns))).any())
+    return witnesses if is_needed else None  # type: ignore[return-value]
 
 
 def _is_real(column: pd.Series) -> np.ndarray:
@@ -57,52 +84,47 @@ def _is_real(column: pd.Series) -> np.ndarray:
     )
 
 
-def _decimal_mark(columns: list[pd.Series]) -> Mark:
-    # Semicolons go with decimal commas, so beside them 1.234 may well be a whole number.
-    wary = any(column.attrs.get("delimiter") == ";" for column in columns)
-    if not (wary or any(c.astype(str).str.contains(",", regex=False).any() for c in columns)):
-        return "."
-    examples: dict[str, str] = {}
-    for column in columns:
-        text = as_text(column.astype(str).drop_duplicates())
-        point, comma = (text.str.fullmatch(pattern) for pattern in _PATTERNS.values())
-        dotted = point & comma & text.str.contains(".", regex=False)
-        signs = {
-            ".": point & ~comma,
-            ",": comma & ~point,
-            "either": point & comma & text.str.contains(",", regex=False),
-            "dotted": dotted,
-        }
-        for mark, found in signs.items():
-            if found.any():
-                examples.setdefault(mark, f"{column.name!r} has {text[found].iloc[0]!r}")
-    marks = examples.keys() & {".", ","}
-    if "dotted" in examples and (marks or not wary):
-        marks.add(".")
-    require(
-        len(marks) == 1 or not examples,
-        f"The decimal mark is unclear: column {', and '.join(examples.values())}. "
-        "Give --decimal . or --decimal ,",
-    )
-    return "," if "," in marks else "."
+def _is_wary(columns: Sequence[pd.Series]) -> bool:
+    """Semicolons go with decimal commas, so beside them 1.234 may well be a whole number."""
+    return bool(columns) and columns[0].attrs.get("delimiter") == ";"
+
+
+def _doubtful(columns: Sequence[pd.Series]) -> list[tuple[pd.Series, pa.Array]]:
+    """Each column's spelled cells, unless nothing in the table suggests a decimal comma."""
+    texts = [
+        (column, pc.if_else(real, None, as_arrow(column)) if real.any() else as_arrow(column))
+        for column in columns
+        if not (real := _is_real(column)).all()
+    ]
+    has_comma = (pc.any(pc.match_substring(text, ",")).as_py() for _, text in texts)
+    return texts if _is_wary(columns) or any(has_comma) else []
+
+
+def _signs(text: pa.Array) -> dict[str, np.ndarray]:
+    """The cells that only one mark can read, and those that either reads differently."""
+    point, comma = (matches(text, pattern) for pattern in _PATTERNS.values())
+    return {
+        ".": point & ~comma,
+        ",": comma & ~point,
+        "either": point & comma & matches(text, ".*,.*"),
+        "dotted": point & comma & matches(text, r".*\..*"),
+    }
 
 
 def _parsed(column: pd.Series, mark: Mark) -> np.ndarray:
+    text = as_arrow(column)
     if mark == ".":
         with suppress(pa.ArrowInvalid):
-            return _floats(column.astype(str))
-    text = as_text(column)
-    text = text.mask(text.str.lower().isin(MISSING_NUMBER))
-    bad = text[text.notna() & ~text.str.fullmatch(_PATTERNS[mark])].unique()
+            return np.asarray(text.cast(pa.float64()))
+    text = trimmed(text)
+    text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING_NUMBER)), None, text)
+    bad = text.filter(~matches(text, _PATTERNS[mark])).drop_null().unique()
     require(
         not len(bad),
         f"Column {column.name!r} should hold numbers such as 1234{mark}5, but has "
-        f"{listed(bad, 3)}. Correct those cells, give --decimal, --exclude the column, or call it "
-        '"categorical" in a schema.',
+        f"{listed(bad[:1000].to_pylist(), 3)}. Correct those cells, give --decimal, or name the "
+        "column in --exclude or --categorical.",
     )
-    digits = text.str.replace(f"[{_THOUSANDS[mark]}{_SPACES}]", "", regex=True)
-    return _floats(digits.str.replace(mark, ".").str.replace("−", "-"))
-
-
-def _floats(text: pd.Series) -> np.ndarray:
-    return np.asarray(pa.array(text).cast(pa.float64()))
+    digits = pc.replace_substring_regex(text, f"[{_THOUSANDS[mark]}{_SPACES}]", "")
+    digits = pc.replace_substring(pc.replace_substring(digits, mark, "."), "−", "-")
+    return np.asarray(digits.cast(pa.float64()))

@@ -1,22 +1,26 @@
-"""Reads the label and the group, which every row must have."""
+"""Reads the label, the group and the person of each row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from fairpriv_jax.data.cells import as_names, listed, spelled
+from fairpriv_jax.data.cells import as_arrow, as_names, matches, spelled, trimmed
 from fairpriv_jax.data.limits import MOST_GROUPS
-from fairpriv_jax.errors import InputError, require
-from fairpriv_jax.pipeline import Coded, LabelValue
+from fairpriv_jax.data.numbers import MISSING_NUMBER
+from fairpriv_jax.errors import InputError, listed, require
+from fairpriv_jax.model import Coded, LabelValue
 
 CROSS = " & "
-_MISSING_NAMES = {"NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"}
+_NO_LABEL = {"NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"}
+_NO_GROUP = set(MISSING_NUMBER) - {"none"}  # "none" is an answer, as for a religion
 
 
 def label_values(column: pd.Series, positive: object) -> tuple[LabelValue, LabelValue]:
-    """The negative value and the positive one, as the table holds them."""
-    labels = role_values([column])
+    """The negative value and the positive one, as the table most often spells them."""
+    labels = _labels(column)
     require(
         len(labels.names) == 2,
         f"The label {column.name!r} must have two values, but has {len(labels.names):,}: "
@@ -27,17 +31,85 @@ def label_values(column: pd.Series, positive: object) -> tuple[LabelValue, Label
         f"Give --positive, the favourable one of the label's values {listed(labels.names)}.",
     )
     is_positive = labels.codes == place_of(positive, labels.names, f"The label {column.name!r}")
-    return _own_value(column[~is_positive]), _own_value(column[is_positive])
+    negative, positive = (
+        column[own].value_counts().idxmax() for own in (~is_positive, is_positive)
+    )
+    return as_label(negative), as_label(positive)
 
 
-def group_names(columns: Sequence[pd.Series]) -> tuple[str, ...]:
-    names = role_values(columns).names
+def label_indices(column: pd.Series, values: Iterable[object]) -> np.ndarray:
+    found, names = _labels(column), tuple(map(spelled, values))
+    indices = found.recoded(names)
+    unknown = [found.names[code] for code in np.unique(found.codes[indices < 0])]
+    require(
+        not unknown,
+        f"Column {column.name!r} has {listed(unknown)}, where the model knows {listed(names)}.",
+    )
+    return indices
+
+
+def spellings(labels: pd.Series) -> dict[LabelValue, int]:
+    """How often each is used. 1.0 counts as 1, since one row can turn a column into floats."""
+    if labels.dtype == object:  # or else True and 1 would be one, spelled as the first row has it
+        labels = labels.map(lambda value: int(value) if isinstance(value, bool) else value)
+    counts: dict[LabelValue, int] = {}
+    for value, count in labels.value_counts().items():
+        own = as_label(value)
+        own = int(own) if isinstance(own, float) and own.is_integer() else own
+        counts[own] = counts.get(own, 0) + count
+    return counts
+
+
+def as_label(value: object) -> LabelValue:
+    """In a type that JSON keeps."""
+    value = np.asarray(value).item()
+    return value if isinstance(value, int | float) else str(value).strip()
+
+
+def crossed(columns: Sequence[pd.Series]) -> Coded:
+    """Each row's value, or its combination of values if there are several columns."""
+    joined, *others = map(_one_spelling, columns)
+    for other in others:
+        width, known = len(other.names), (joined.codes >= 0) & (other.codes >= 0)
+        codes = np.full(len(known), -1)
+        codes[known], pairs = pd.factorize(
+            joined.codes[known].astype(np.int64) * width + other.codes[known], sort=True
+        )
+        names = (joined.names[pair // width] + CROSS + other.names[pair % width] for pair in pairs)
+        joined = Coded(codes, tuple(names))
+    return joined
+
+
+def real_groups(found: Coded, declared: Sequence[str]) -> tuple[str, ...]:
+    """The names, less any such as `n/a` that stands for none, unless the user declared it."""
+    vouched = {name.casefold() for name in declared}
+    return tuple(
+        name
+        for name in found.names
+        if name.casefold() in vouched or _NO_GROUP.isdisjoint(name.casefold().split(CROSS))
+    )
+
+
+def check_groups(columns: Sequence[str], names: Sequence[str]) -> None:
     require(
         2 <= len(names) <= MOST_GROUPS,
-        f"The group {_title(columns)!r} must have 2 to {MOST_GROUPS} values, but has "
+        f"The group {CROSS.join(columns)!r} must have 2 to {MOST_GROUPS} values, but has "
         f"{len(names):,}: {listed(names)}.",
     )
-    return names
+
+
+def people(column: pd.Series) -> np.ndarray:
+    """An index for each row's person, whatever the case, padding or leading zeros of their name."""
+    text = pc.utf8_lower(trimmed(as_arrow(column).fill_null("")))
+    missing = np.asarray(pc.is_in(text, pa.array(sorted(_NO_GROUP))))
+    _refuse_missing(column, missing, "say whose they are, or remove them")
+    require(
+        column.dtype.kind == "f" or not matches(text, r"\d(\.\d+)?e\+\d+").any(),
+        f"Column {column.name!r} has numbers such as 1.2E+15, which a spreadsheet has rounded. "
+        "Save it as text.",
+    )
+    text = pc.replace_substring_regex(text, r"^0*(\d+)(\.0*)?$", r"\1")
+    return np.asarray(pc.dictionary_encode(text).indices)
 
 
 def place_of(value: object, names: tuple[str, ...], owner: str) -> int:
@@ -46,47 +118,24 @@ def place_of(value: object, names: tuple[str, ...], owner: str) -> int:
     return int(place)
 
 
-def role_indices(columns: Sequence[pd.Series], names: tuple[str, ...]) -> np.ndarray:
-    found = role_values(columns)
-    indices = found.recoded(names)
-    unknown = [found.names[code] for code in np.unique(found.codes[indices < 0])]
-    require(
-        not unknown,
-        f"Column {_title(columns)!r} has {listed(unknown)}, where the model knows {listed(names)}.",
-    )
-    return indices
+def _labels(column: pd.Series) -> Coded:
+    coded = _one_spelling(column)
+    missing = np.array([*(name in _NO_LABEL for name in coded.names), True])[coded.codes]
+    _refuse_missing(column, missing, "fill or remove them, or rename NA if it is a real value")
+    return coded
 
 
-def role_values(columns: Sequence[pd.Series]) -> Coded:
-    """Each row's value, or its combination of values if there are several columns."""
-    crossed, *others = map(_complete, columns)
-    for other in others:
-        width = len(other.names)
-        codes, pairs = pd.factorize(crossed.codes.astype(np.int64) * width + other.codes, sort=True)
-        names = (crossed.names[pair // width] + CROSS + other.names[pair % width] for pair in pairs)
-        crossed = Coded(codes, tuple(names))
-    return crossed
-
-
-def _complete(column: pd.Series) -> Coded:
-    """Values that differ only in case are one, under their commonest spelling."""
-    coded = as_names(column)
-    missing = np.array([*(name in _MISSING_NAMES for name in coded.names), True])[coded.codes]
+def _refuse_missing(column: pd.Series, missing: np.ndarray, remedy: str) -> None:
     if missing.any():
         raise InputError(
             f"Column {column.name!r} is empty or NA in {missing.sum():,} rows, first in data row "
-            f"{missing.argmax() + 1}; fill or remove them, or rename NA if it is a real value."
+            f"{missing.argmax() + 1}; {remedy}."
         )
+
+
+def _one_spelling(column: pd.Series) -> Coded:
+    """Values that differ only in case are one, under their commonest spelling."""
+    coded = as_names(column)
     rarest_first = (coded.names[i] for i in np.argsort(coded.counts(), kind="stable"))
     commonest, folded = {name.casefold(): name for name in rarest_first}, coded.folded()
     return Coded(folded.codes, tuple(commonest[name] for name in folded.names))
-
-
-def _own_value(cells: pd.Series) -> LabelValue:
-    """The commonest spelling, so no one row's, in a type that JSON keeps."""
-    value = np.asarray(cells.value_counts().idxmax()).item()
-    return value if isinstance(value, int | float) else str(value).strip()
-
-
-def _title(columns: Sequence[pd.Series]) -> str:
-    return CROSS.join(column.name for column in columns)

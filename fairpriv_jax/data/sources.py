@@ -1,5 +1,6 @@
 """Opens anything that holds rows as a DataFrame."""
 
+import inspect
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -8,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from fairpriv_jax.data import builtin
-from fairpriv_jax.data.cells import listed
+from fairpriv_jax.data.cells import split_names
 from fairpriv_jax.data.limits import check_size
 from fairpriv_jax.data.reading import Notes, read_frame
-from fairpriv_jax.data.roles import role_values
+from fairpriv_jax.data.roles import crossed
 from fairpriv_jax.data.schema import Schema, read_schema
-from fairpriv_jax.errors import require
+from fairpriv_jax.data.table_options import Names, TableOptions
+from fairpriv_jax.errors import listed, require
 
 Source: TypeAlias = Any
 """A built-in name, a file, a DataFrame, a `Table`, an AIF360 data set, or `(X, y, groups)`.
@@ -30,8 +32,12 @@ class Opened:
     schema: Schema = field(default_factory=Schema)  # what the source says about itself
 
 
-def open_source(source: Source, path: str | Path | None = None) -> Opened:
-    """`path` is a local copy of a built-in data set."""
+def open_source(
+    source: Source, path: str | Path | None = None, names: Names | None = None
+) -> Opened:
+    """`path` is a local copy of a built-in data set, and `names` are for a file with no header."""
+    is_file = isinstance(source, str | Path) and source not in builtin.NAMES
+    require(names is None or is_file, "--names is for a file that has no header.")
     if isinstance(source, str) and source in builtin.NAMES:
         frame, notes = builtin.read(source, path)
         return Opened(source, frame, notes, read_schema(builtin.schema_path(source)))
@@ -42,7 +48,8 @@ def open_source(source: Source, path: str | Path | None = None) -> Opened:
             f"{str(source)!r} is neither a file nor a built-in data set "
             f"({', '.join(builtin.NAMES)}).",
         )
-        opened = Opened(Path(source).name, *read_frame(Path(source)))
+        header = None if names is None else [name.strip() for name in split_names(names)]
+        opened = Opened(Path(source).name, *read_frame(Path(source), header))
     elif isinstance(source, pd.DataFrame):
         opened = Opened("a DataFrame", source)
     elif hasattr(source, "layout"):  # a `Table`
@@ -73,8 +80,8 @@ def as_columns(features: Any) -> pd.DataFrame:
 def group_column(groups: Any, rows: int) -> pd.Series:
     """Several columns are crossed."""
     frame = _aligned(groups, "group", rows)
-    crossed = role_values([column.rename("group") for _, column in frame.items()])
-    return pd.Series(pd.Categorical.from_codes(crossed.codes, crossed.names), name="group")
+    found = crossed([column.rename("group") for _, column in frame.items()])
+    return pd.Series(pd.Categorical.from_codes(found.codes, found.names), name="group")
 
 
 def _aligned(values: Any, role: str, rows: int) -> pd.DataFrame:
@@ -99,38 +106,64 @@ def _from_arrays(features: Any, *others: Any) -> Opened:
     given = _aligned(others[0], "label", len(frame)).infer_objects()
     require(given.shape[1] == 1, "The label must be one column.")
     labels = given.iloc[:, 0]
-    is_usual = labels.dtype.kind == "b" or labels.isin([-1, 0, 1]).all()
-    schema = Schema("label", labels.max() if is_usual else None, "group")
+    positive: object = True if labels.dtype.kind == "b" else None
+    if positive is None and labels.isin([-1, 0, 1]).all() and labels.eq(1).any():
+        positive = 1
+    schema = Schema(TableOptions(label="label", positive=positive, group="group"))
     return Opened("arrays", frame.assign(label=labels.array), [], schema)
 
 
 def _from_aif360(dataset: Any) -> Opened:
-    """One-hot columns named `column=value` become one column again."""
     features = pd.DataFrame(dataset.features, columns=dataset.feature_names)
     columns: dict[str, Any] = {}
     for stem, part in features.T.groupby(lambda name: name.partition("=")[0], sort=False):
-        is_hot, values = part.to_numpy() == 1, part.index.str.partition("=").get_level_values(2)
-        if values.all() and (part.to_numpy() == is_hot).all() and is_hot.sum(0).max() <= 1:
-            codes = np.where(is_hot.any(0), is_hot.argmax(0), -1)
-            columns[stem] = pd.Categorical.from_codes(codes, values)
-        else:
-            columns |= dict(part.T.items())
-    attributes = dataset.protected_attribute_names
-    meanings = dataset.metadata.get("protected_attribute_maps") or [{}] * len(attributes)
-    for name, values, meaning in zip(
-        attributes, dataset.protected_attributes.T, meanings, strict=False
-    ):
-        columns[name] = pd.Series(values).replace(meaning)
+        columns |= _without_one_hot(stem, part)
+    attributes, meanings = dataset.protected_attribute_names, _meanings(dataset)
+    for name, values in zip(attributes, dataset.protected_attributes.T, strict=True):
+        columns[name] = pd.Series(values).replace(meanings.get(name, {}))
     label = dataset.label_names[0]
-    schema = Schema(label, getattr(dataset, "favorable_label", None))
+    said = {
+        "positive": getattr(dataset, "favorable_label", None),
+        "negative": getattr(dataset, "unfavorable_label", None),
+    }
     if len(attributes) == 1:
-        (privileged, *more), (meaning, *_) = dataset.privileged_protected_attributes[0], meanings
-        named = None if more else meaning.get(privileged, privileged)
-        schema = schema.updated(group=attributes[0], privileged=named)
+        privileged, *more = dataset.privileged_protected_attributes[0]
+        named = meanings.get(attributes[0], {}).get(privileged, privileged)
+        said |= {"group": attributes[0], "privileged": None if more else named}
     weighted = np.ptp(dataset.instance_weights) > 0
     return Opened(
         "an AIF360 data set",
         pd.DataFrame(columns | {label: dataset.labels[:, 0]}),
-        ["The data set's instance weights are not used."] * int(weighted),
-        schema,
+        ["The data set's instance weights are not used."] if weighted else [],
+        Schema(TableOptions(label=label, **said)),
     )
+
+
+def _without_one_hot(stem: str, part: pd.DataFrame) -> dict[str, Any]:
+    """Columns named `stem=value` become one again, unless they have been scaled."""
+    is_hot, values = part.to_numpy() == 1, part.index.str.partition("=").get_level_values(2)
+    is_plain = (part.to_numpy() == is_hot).all(0) & (is_hot.sum(0) <= 1)
+    if not (values.all() and is_plain.any()):
+        return dict(part.T.items())
+    require(
+        is_plain.all(),
+        f"The features named {stem}=… are one-hot, but not in row {is_plain.argmin() + 1}. Mend "
+        "it, or rename them without the =.",
+    )
+    codes = np.where(is_hot.any(0), is_hot.argmax(0), -1)
+    return {stem: pd.Categorical.from_codes(codes, values)}
+
+
+def _meanings(dataset: Any) -> dict[str, dict]:
+    """Each attribute's names for its codes.
+
+    AIF360's own data sets keep the maps of their default attributes, whichever ones were asked for.
+    """
+    maps = dataset.metadata.get("protected_attribute_maps") or []
+    attributes = dataset.protected_attribute_names
+    defaults = inspect.signature(type(dataset)).parameters
+    if "metadata" in defaults and "protected_attribute_names" in defaults:
+        own = defaults["metadata"].default
+        if isinstance(own, dict) and own.get("protected_attribute_maps") == maps:
+            attributes = defaults["protected_attribute_names"].default
+    return dict(zip(attributes, maps, strict=True)) if len(attributes) == len(maps) else {}

@@ -1,5 +1,6 @@
 """Group fairness: its measures, and stages that are fitted from counts."""
 
+from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.fairness.constraint import Prices, best_round
 from fairpriv_jax.fairness.limit import Limit, Measured
 from fairpriv_jax.fairness.metrics import (
@@ -24,6 +25,7 @@ from fairpriv_jax.fairness.thresholds import GroupThresholds
 __all__ = [
     "STANDARDS",
     "Cell",
+    "Dataset",
     "Evidence",
     "Exact",
     "GroupThresholds",

@@ -1,7 +1,6 @@
 """Accuracy and group fairness, from counts of rows by group, label and decision."""
 
-from functools import partial
-from typing import Literal, get_args
+from typing import Any, get_args
 
 import jax
 import jax.numpy as jnp
@@ -9,16 +8,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 from scipy.special import ndtri
 
+from fairpriv_jax.choices import Metric
 from fairpriv_jax.errors import require
-
-Metric = Literal["parity", "impact", "opportunity", "odds"]
-"""What a gap measures. Each gap is 0 when the groups are treated alike, and at most 1.
-
-parity       the highest group's rate of positive decisions minus the lowest's
-impact       one minus the disparate impact, which is the lowest of those rates over the highest
-opportunity  the highest true-positive rate minus the lowest
-odds         the larger of that gap and the one in false-positive rates
-"""
 
 STANDARDS: dict[str, tuple[Metric, float]] = {
     "lenient": ("parity", 0.1),
@@ -45,7 +36,6 @@ def strata(metric: Metric) -> Int[np.ndarray, "rates 2"]:
     return np.array(_STRATA[metric])
 
 
-@partial(jax.jit, static_argnames="group_count")
 def confusion(
     decisions: Bool[Array, " rows"],
     labels: Int[Array, " rows"],
@@ -53,9 +43,43 @@ def confusion(
     *,
     group_count: int,
 ) -> Float[Array, "groups 2 2"]:
-    """Counts rows by group, label and decision."""
-    cells = tuple(index.astype(jnp.int32) for index in (groups, labels, decisions))
-    return jnp.zeros((group_count, 2, 2), jnp.int32).at[cells].add(1).astype(jnp.float32)
+    """Counts rows by group, label and decision.
+
+    Args:
+        decisions: Each row's decision, 0 or 1.
+        labels: Each row's label, 0 or 1.
+        groups: Each row's group, from 0.
+        group_count: How many groups there are.
+
+    Returns:
+        The counts. Any other value raises `InputError`, or under `jit` makes them all NaN.
+
+    Example:
+        >>> counts = fairness.confusion([1, 0, 1], [1, 1, 0], [0, 0, 1], group_count=2)
+        >>> counts.tolist()
+        [[[0.0, 0.0], [1.0, 1.0]], [[0.0, 1.0], [0.0, 0.0]]]
+    """
+    shape = group_count, 2, 2
+    given = {"groups": groups, "labels": labels, "decisions": decisions}
+    if any(isinstance(values, jax.core.Tracer) for values in given.values()):
+        cells = jnp.stack(list(given.values()))
+        is_valid = ((cells >= 0) & (cells < jnp.array(shape)[:, None]) & (cells % 1 == 0)).all()
+        counts = jnp.zeros(shape, jnp.int32).at[*cells.astype(jnp.int32)].add(1)
+        return jnp.where(is_valid, counts, jnp.nan).astype(jnp.float32)
+    indices = [_indices(*entry, size) for entry, size in zip(given.items(), shape, strict=True)]
+    lengths = [len(index) for index in indices]
+    require(len(set(lengths)) == 1, f"groups, labels and decisions have {lengths} rows.")
+    flat = np.bincount(np.ravel_multi_index(indices, shape), minlength=4 * group_count)
+    return jax.device_put(flat.reshape(shape).astype(np.float32))
+
+
+def _indices(name: str, given: Any, size: int) -> np.ndarray:
+    values = np.asarray(given)
+    strays = values[~np.isin(values, np.arange(size))]
+    require(
+        not len(strays), f"{name} must be from 0 to {size - 1}, but hold {strays[:3].tolist()}."
+    )
+    return values.astype(np.intp)
 
 
 def accuracy(counts: Counts) -> Float[Array, "*batch"]:

@@ -4,7 +4,7 @@ Within a band (t − m, t + m] of probability, privileged rows are refused and t
 That is one threshold for each side. The grid of bands is AIF360's.
 """
 
-from dataclasses import field
+from dataclasses import field, replace
 from typing import ClassVar
 
 import jax
@@ -18,7 +18,14 @@ from fairpriv_jax.core import STATIC, pytree
 from fairpriv_jax.errors import require
 from fairpriv_jax.fairness.limit import Limit, Measured
 from fairpriv_jax.fairness.metrics import gap_between
-from fairpriv_jax.fairness.scores import Histogram, Thresholds, at_depth, depth_of, logit_at
+from fairpriv_jax.fairness.scores import (
+    Histogram,
+    Thresholds,
+    at_depth,
+    common_threshold,
+    depth_of,
+    logit_at,
+)
 from fairpriv_jax.fairness.stages import Evidence
 from fairpriv_jax.fairness.thresholds import ties_break_limit
 
@@ -43,19 +50,21 @@ class RejectOption:
     def fit(self, evidence: Evidence) -> Thresholds:
         histogram, metric = Histogram.of(evidence, share=1 - _CHECK_SHARE), self.limit.metric
         curves, sizes = histogram.rates(metric), histogram.sizes(metric)
+        whole_gains = histogram.gains()
         plain = at_depth(curves, depth_of(jnp.zeros((1, 1, 1))))[..., 0]
         privileged = plain[0] > jnp.average(plain[0], weights=sizes[0])
         width, supported = self.limit.aim(Measured(plain, sizes, histogram.rate_noise(metric)))
 
         def best(depths: Float[Array, "groups bands"]) -> Thresholds:
-            rates, gains = at_depth(curves, depths[None]), at_depth(histogram.gains(), depths)
+            rates, gains = at_depth(curves, depths[None]), at_depth(whole_gains, depths)
             gaps = gap_between(rates.min(1), rates.max(1), metric).max(0)
             return _chosen(logit_at(depths), gains.sum(0), gaps, gaps <= width, supported)
 
         depths = depth_of(jnp.asarray(_CUT_LOGITS)[privileged.astype(int)])
         inside = best(depths)
         missed = ties_break_limit(self.limit, evidence, histogram, inside, share=_CHECK_SHARE)
-        return optax.tree.where(missed, best(jnp.round(depths)), inside)
+        rule = optax.tree.where(missed, best(jnp.round(depths)), inside)
+        return replace(rule, common=common_threshold(whole_gains))
 
 
 @pytree

@@ -13,6 +13,7 @@ from fairpriv_jax.core import Scalar, pytree
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.errors import require
 from fairpriv_jax.fairness.stages import Evidence
+from fairpriv_jax.model.decisions import Moves
 
 
 @pytree
@@ -32,6 +33,10 @@ class Remapping:
 
         features = jax.vmap(remapped, (1, 0, 0), 1)(rows.features, self.knots, self.targets)
         return replace(rows, features=features)
+
+    def for_model(self, groups: int) -> tuple[Moves]:
+        knots, targets = (np.asarray(part, np.float32) for part in (self.knots, self.targets))
+        return (Moves(knots, targets[:, :groups]),)
 
     @classmethod
     def joining(cls, columns: list[tuple[np.ndarray, np.ndarray]]) -> "Remapping":

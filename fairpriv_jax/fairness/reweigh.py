@@ -10,6 +10,8 @@ from fairpriv_jax.core import Scalar, pytree
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.fairness.stages import Evidence
 
+_MOST_WEIGHT = 3.0  # more would leave most rows too faint for the noise
+
 
 @pytree
 class Weights:
@@ -19,6 +21,14 @@ class Weights:
         return replace(
             rows, weights=rows.weights * jnp.asarray(self.table)[rows.groups, rows.labels]
         )
+
+    @property
+    def weight_scale(self) -> Array:
+        """Training counts no weight above 1."""
+        return jnp.minimum(jnp.max(self.table), _MOST_WEIGHT)
+
+    def for_model(self, groups: int) -> tuple[()]:
+        return ()
 
 
 @pytree

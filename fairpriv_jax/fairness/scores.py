@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int
 from fairpriv_jax.core import Scalar, pytree
 from fairpriv_jax.fairness.metrics import Metric, stratify
 from fairpriv_jax.fairness.stages import Evidence
+from fairpriv_jax.model.decisions import Cuts
 
 BINS = 24
 _SPREAD = 2.0  # bins are even in sigmoid(logit / _SPREAD)
@@ -22,14 +23,23 @@ class Thresholds:
 
     `supported` is false for a group whose rate the counts cannot fix to within the limit.
     `feasible` is false when the fit found no way to meet the limit, and took the smallest gap.
+    `common` is the threshold for groups that have none of their own.
     """
 
     logits: Float[Array, " groups"]
     supported: Bool[Array, " groups"]
     feasible: Bool[Array, ""] | bool = True
+    common: Scalar = 0.0
 
     def decide(self, logits: Float[Array, " rows"], groups: Int[Array, " rows"]) -> Array:
         return logits > jnp.asarray(self.logits)[groups]
+
+    def for_model(self, groups: int) -> Cuts:
+        """With no group named, the one threshold is everyone's."""
+        logits = np.asarray(self.logits, np.float32)
+        common = np.asarray(self.common if groups else logits[0], np.float32)
+        supported = np.asarray(self.supported, bool)[:groups].tolist()
+        return Cuts(logits[:groups], common, supported, bool(self.feasible))
 
 
 def depth_of(logits: Array) -> Array:
@@ -95,6 +105,11 @@ class Histogram:
     def rate_noise(self, metric: Metric) -> Float[Array, "rates groups"]:
         """The count above a threshold spans about a quarter of a group's cells."""
         return self.noise * (BINS / 2) ** 0.5 / self.sizes(metric)
+
+
+def common_threshold(gains: Float[Array, "groups edges"]) -> Array:
+    """The most accurate single threshold for all groups."""
+    return logit_at(gains.sum(0).argmax())
 
 
 def at_depth(curves: Float[Array, "*batch edges"], depths: Float[Array, "*batch n"]) -> Array:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
@@ -43,11 +44,21 @@ class Evidence(Protocol):
 
 
 class Transform(Protocol):
+    """It may also have a `weight_scale`, by which training divides all weights.
+
+    One that can be saved has `for_model(groups)`, which gives a tuple of `model.decisions.Mover`.
+    """
+
     def transform(self, rows: Dataset) -> Dataset:
         """Changes features or weights. Rows to be predicted come with labels of 0."""
 
 
 class Rule(Protocol):
+    """It may also have `common`, the threshold for groups that it did not see, which is else 0.
+
+    One that can be saved has `for_model(groups)`, which gives a `model.decisions.Decider`.
+    """
+
     def decide(
         self, logits: Float[Array, " rows"], groups: Int[Array, " rows"]
     ) -> Bool[Array, " rows"]: ...
@@ -68,22 +79,41 @@ class Stage(Protocol[_Fitted]):
 
 @dataclass(frozen=True)
 class Exact:
-    """`Evidence` without noise, for fitting a stage where privacy is no concern."""
+    """`Evidence` without noise, for fitting a stage where privacy is no concern.
+
+    Attributes:
+        dataset: The rows. For a stage after training, their features are their logits.
+        group_count: How many groups there are.
+        knots: For `Repair`, a rising row of values for each column.
+        counted: The rows that the stage sees. By default, all.
+
+    Example:
+        >>> rows = fairness.Dataset(jnp.zeros(4), jnp.array([0, 1, 1, 1]), jnp.array([0, 0, 1, 1]))
+        >>> fairness.Exact(rows, 2).count(lambda rows: (rows.labels,), (2,))[0].tolist()
+        [1.0, 3.0]
+    """
 
     dataset: Dataset
     group_count: int
     knots: Float[Array, "columns knots"] | None = None
+    counted: Bool[Array, " rows"] | None = None
 
     def count(
         self, cell: Cell, shape: tuple[int, ...], *, share: float = 1.0
     ) -> tuple[Array, Scalar]:
+        return self.histograms(cell, shape).astype(jnp.float32), 0.0
+
+    def histograms(self, cell: Cell, shape: tuple[int, ...]) -> Int[Array, "..."]:
         indices = self.dataset.map_rows(cell)
         require(len(indices) == len(shape), f"A histogram of shape {shape} needs an index an axis.")
         cells = [index.astype(jnp.int32).reshape(len(index), -1) for index in indices]
         histograms = jnp.arange(jnp.broadcast_shapes(*(index.shape for index in cells))[1])
+        ones = 1 if self.counted is None else self.counted.astype(jnp.int32)[:, None]
         counts = jnp.zeros((len(histograms), *shape), jnp.int32)
-        counts = counts.at[histograms, *cells].add(1, mode="drop").astype(jnp.float32)
-        return counts if any(index.ndim > 1 for index in indices) else counts[0], 0.0
+        counts = counts.at[histograms, *cells].add(ones, mode="drop")
+        return counts if any(index.ndim > 1 for index in indices) else counts[0]
 
     def rows(self) -> Dataset:
-        return self.dataset
+        if self.counted is None:
+            return self.dataset
+        return jax.tree.map(lambda x: x[self.counted] if jnp.ndim(x) else x, self.dataset)

@@ -10,7 +10,14 @@ from jaxtyping import Array, Float
 from fairpriv_jax.core import Scalar, pytree
 from fairpriv_jax.fairness.limit import Limit, Measured
 from fairpriv_jax.fairness.metrics import Metric
-from fairpriv_jax.fairness.scores import BINS, Histogram, Thresholds, at_depth, logit_at
+from fairpriv_jax.fairness.scores import (
+    BINS,
+    Histogram,
+    Thresholds,
+    at_depth,
+    common_threshold,
+    logit_at,
+)
 from fairpriv_jax.fairness.stages import Evidence
 
 _SHARES = 0.5, 0.4, 0.1  # for the histogram, the correction and the check
@@ -56,7 +63,8 @@ class GroupThresholds:
         at_edges = _best_depths(histogram.rates(metric), gains, width, metric, interpolate=False)
 
         missed = ties_break_limit(limit, evidence, histogram, rule(inside), share=_SHARES[2])
-        return Thresholds(logit_at(jnp.where(missed, at_edges, inside)), supported)
+        logits = logit_at(jnp.where(missed, at_edges, inside))
+        return Thresholds(logits, supported, common=common_threshold(gains))
 
 
 def ties_break_limit(

@@ -2,9 +2,8 @@
 
 from fairpriv_jax.pareto.front import hypervolume, improvement_boxes, is_non_dominated
 from fairpriv_jax.pareto.search import (
-    Options,
+    MinimizeOptions,
     Search,
-    Strategy,
     ask,
     carry_on,
     minimize,
@@ -17,9 +16,8 @@ from fairpriv_jax.pareto.surrogate import Inference, Warp
 __all__ = [
     "Dimension",
     "Inference",
-    "Options",
+    "MinimizeOptions",
     "Search",
-    "Strategy",
     "Warp",
     "ask",
     "carry_on",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, TypedDict, Unpack, get_args
+from typing import TypedDict, Unpack, get_args
 
 import jax
 import numpy as np
@@ -10,7 +10,8 @@ from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 from scipy.stats import qmc
 
-from fairpriv_jax.core import Progress, host_generator, silent
+from fairpriv_jax.choices import Strategy
+from fairpriv_jax.core import host_generator
 from fairpriv_jax.errors import require
 from fairpriv_jax.pareto.front import is_non_dominated
 from fairpriv_jax.pareto.propose import rank_candidates
@@ -23,8 +24,7 @@ from fairpriv_jax.pareto.surrogate import (
     Warp,
     fit_surrogate,
 )
-
-Strategy = Literal["ehvi", "random", "grid"]
+from fairpriv_jax.progress import Progress, silent
 
 _LEAST_CAPACITY = 64
 _RANDOM_CANDIDATES = 1024
@@ -32,7 +32,7 @@ _HUGE = 1e30  # a penalty this large is modelled as a failure
 _SAME = 1e-6  # in the unit cube
 
 
-class Options(TypedDict, total=False):
+class MinimizeOptions(TypedDict, total=False):
     strategy: Strategy
     known: Known | None
     warp: Warp | None
@@ -161,7 +161,7 @@ def minimize(
     evaluations: int,
     batch_size: int = 1,
     progress: Progress = silent,
-    **options: Unpack[Options],
+    **options: Unpack[MinimizeOptions],
 ) -> Search:
     """Maps the front of `objective`, any Python function from (n, d) inputs to (n, m) outcomes.
 

@@ -1,161 +1,213 @@
 """The compiled part of the pipeline: stages before training, DP-SGD, and the stage after it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import field, replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from fairpriv_jax import fairness
-from fairpriv_jax.core import Scalar
+from fairpriv_jax.core import STATIC, Scalar, pytree
 from fairpriv_jax.dataset import Dataset
-from fairpriv_jax.fairness import Exact, Limit, Prices, Rule, Thresholds
-from fairpriv_jax.pipeline.classifier import Classifier, RowByRow, Structure, table_logits
-from fairpriv_jax.pipeline.encoding import INTERVALS
-from fairpriv_jax.pipeline.evidence import NoisyEvidence
-from fairpriv_jax.pipeline.plan import ROUNDS, Plan
-from fairpriv_jax.pipeline.recipe import Recipe
-from fairpriv_jax.privacy import dp_sgd
-from fairpriv_jax.scorecard import Basis, Scorecard
+from fairpriv_jax.fairness import (
+    Evidence,
+    Exact,
+    Limit,
+    Measured,
+    Prices,
+    Rule,
+    Thresholds,
+    Transform,
+)
+from fairpriv_jax.model.encoding import INTERVALS
+from fairpriv_jax.pipeline.budget import Stages
+from fairpriv_jax.pipeline.evidence import NoiseSource, NoisyEvidence
+from fairpriv_jax.pipeline.fitted import decided, transformed
+from fairpriv_jax.pipeline.learners.protocol import Trainable
+from fairpriv_jax.privacy import Mechanism, dp_sgd
 
-_MICROBATCH_SIZE = 1024
-_MOMENTUM = 0.8
+ROUNDS = 30  # of training, each followed by counts, when the limit is met during training
 _ACCURACY_SHARE = 0.15  # of each round's counts
-_MOST_WEIGHT = 3.0  # more would leave most rows too faint for the noise
 _AVERAGED_ROUNDS = 5  # about so many counts stand behind the prices at any time
 
 
-def fit_classifier(
-    key: PRNGKeyArray, plan: Plan, recipe: Recipe, basis: Basis, structure: Structure, rows: Dataset
-) -> Classifier:
-    """Guarantee: unless the recipe `reads_rows`, they are read only through the plan's mechanisms.
+@pytree
+class Descent:
+    """What DP-SGD needs besides the rows. With an `optimizer`, `learning_rate` scales its steps."""
+
+    trainable: Trainable
+    mechanism: Mechanism
+    batch_size: Scalar  # expected, by the noisy count of people
+    max_grad_norm: Scalar
+    learning_rate: Scalar
+    people: int | Array  # their exact count, which only tells the sampler where the padding starts
+    members: Int[Array, "people rows"] | None
+    optimizer: optax.GradientTransformation | None = field(metadata=STATIC)
+    microbatch_size: int = field(metadata=STATIC)
+
+
+@pytree
+class Job:
+    """One training run, with padded shapes. Stack these for a sweep.
+
+    A row whose group is `group_count` is in no named group: it trains, but no stage sees it.
+    """
+
+    stages: Stages
+    descent: Descent
+    rows: Dataset
+    counted: Bool[Array, " rows"]  # one row for each person in a named group
+    numeric: Int[Array, " columns"]  # those that stages before training see
+    before_noise: tuple[NoiseSource, ...]
+    limit_noise: NoiseSource
+    group_count: int = field(metadata=STATIC)
+
+
+class Fitted(NamedTuple):
+    transforms: tuple[Transform, ...]
+    params: PyTree
+    rule: Rule
+
+
+class Round(NamedTuple):
+    """What the counts after one round of training show."""
+
+    measured: Measured
+    right: Array  # decisions
+    right_std: Array
+
+
+def fit_job(key: PRNGKeyArray, job: Job) -> Fitted:
+    """Guarantee: unless a stage `reads_rows`, they are read only by DP-SGD and noisy counts.
 
     It can be compiled and swept when all stages are pytrees and none reads rows.
     """
-    training_key, after_key, *before_keys = jax.random.split(key, 2 + len(recipe.before))
-    knots = jnp.tile(jnp.arange(INTERVALS + 1.0), (len(structure.numeric), 1))
-    transforms = []
-    for stage_key, stage in zip(before_keys, recipe.before, strict=True):
-        exact = Exact(structure.numeric_part(rows), structure.group_count, knots)
-        fitted = stage.fit(
-            NoisyEvidence(stage_key, exact, plan.before, reads_rows=stage.reads_rows)
-        )
-        if isinstance(fitted, fairness.Weights):
-            # Training counts no weight above 1.
-            fitted = fairness.Weights(fitted.table / jnp.minimum(fitted.table.max(), _MOST_WEIGHT))
-        elif structure.numeric:
-            in_bulk = stage.reads_rows or type(fitted) is fairness.Remapping
-            transforms.append(fitted if in_bulk else RowByRow(fitted))
-        rows = structure.transformed(rows, fitted, alone=not stage.reads_rows)
-
-    if recipe.after is None:
-        table, intercept, rule = _train_blind(
-            training_key, plan, recipe.limit, basis, structure, rows
-        )
-    else:
-        table, intercept = _train(training_key, plan, basis, structure, rows)
-        exact = _scored(structure, table, intercept, rows)
-        rule = recipe.after.fit(
-            NoisyEvidence(after_key, exact, plan.limit, reads_rows=recipe.after.reads_rows)
-        )
-    return Classifier(structure, tuple(transforms), table, intercept, rule)
+    stages, rows, transforms = job.stages, job.rows, []
+    for stage, noise in zip(stages.before, job.before_noise, strict=True):
+        seen = replace(rows, features=rows.features[:, job.numeric])
+        exact = Exact(seen, job.group_count, stage_knots(len(job.numeric)), job.counted)
+        fitted = stage.fit(NoisyEvidence(exact, noise.opened(), reads_rows=stage.reads_rows))
+        rows = transformed(rows, fitted, job.numeric, job.group_count, alone=not stage.reads_rows)
+        transforms.append(fitted)
+    job = replace(job, rows=rows)
+    if stages.after is None:
+        return Fitted(tuple(transforms), *_train_blind(key, job))
+    params = _train(key, job.descent, rows)
+    evidence = NoisyEvidence(
+        _scored(job, params), job.limit_noise.opened(), reads_rows=stages.after.reads_rows
+    )
+    return Fitted(tuple(transforms), params, stages.after.fit(evidence))
 
 
-def run_trial(
-    key: PRNGKeyArray, lane: tuple[Plan, Recipe, Basis, Structure, Dataset, Sequence[Dataset]]
-) -> list[Float[Array, "groups 2 2"]]:
-    """Trains on the lane's rows, and counts the decisions on each of its held-out sets."""
-    plan, recipe, basis, structure, rows, held_out = lane
-    classifier = fit_classifier(key, plan, recipe, basis, structure, rows)
-    return [
-        fairness.confusion(
-            classifier.decide(part.features, part.groups),
-            part.labels,
-            part.groups,
-            group_count=structure.group_count,
-        )
-        for part in held_out
-    ]
+def run_trial(key: PRNGKeyArray, lane: tuple[Job, Sequence[Dataset]]) -> list[Bool[Array, " rows"]]:
+    """Trains the lane's job, and decides each of its held-out sets."""
+    job, held_out = lane
+    fitted, decisions = fit_job(key, job), []
+    for rows in held_out:
+        for transform in fitted.transforms:
+            rows = transformed(rows, transform, job.numeric, job.group_count, alone=True)
+        logits = job.descent.trainable.logits(fitted.params, rows.features)
+        decisions.append(decided(fitted.rule, logits, rows.groups, job.group_count))
+    return decisions
+
+
+def stage_knots(columns: int) -> Float[Array, "columns knots"]:
+    return np.tile(np.arange(INTERVALS + 1, dtype=np.float32), (columns, 1))  # type: ignore[return-value]
+
+
+def count_round(limit: Limit, evidence: Evidence) -> Round:
+    measured = limit.measure(
+        evidence, _one_threshold(evidence.group_count), share=1 - _ACCURACY_SHARE
+    )
+    (right,), std = evidence.count(
+        lambda rows: ((rows.features > 0) != rows.labels,), (1,), share=_ACCURACY_SHARE
+    )
+    return Round(measured, right, jnp.asarray(std))
 
 
 @jax.jit
-def _train(
-    key: PRNGKeyArray, plan: Plan, basis: Basis, structure: Structure, rows: Dataset
-) -> tuple[Array, Array]:
-    start = jnp.zeros_like(basis.centre)
-    return basis.table(_descend(key, plan, basis, structure, rows, start, 0, 1))
+def _train(key: PRNGKeyArray, descent: Descent, rows: Dataset) -> PyTree:
+    start_key, key = jax.random.split(key)
+    return _descend(key, descent, rows, descent.trainable.start(start_key), 0, 1)
 
 
-@jax.jit
-def _train_blind(
-    key: PRNGKeyArray, plan: Plan, limit: Limit, basis: Basis, structure: Structure, rows: Dataset
-) -> tuple[Array, Array, Rule]:
+def _train_blind(key: PRNGKeyArray, job: Job) -> tuple[PyTree, Rule]:
     """Trains in rounds. After each, a noisy count of decisions moves the groups' prices."""
-    rule = Thresholds(jnp.zeros(structure.group_count), jnp.ones(structure.group_count, bool))
+    limit, named = job.stages.limit, job.rows.groups < job.group_count
 
-    def averaged(measured: fairness.Measured) -> fairness.Measured:
+    def averaged(measured: Measured) -> Measured:
         return replace(measured, noise=measured.noise / _AVERAGED_ROUNDS**0.5)
 
-    def run_round(carry: tuple[Array, Prices], index: Array) -> tuple[tuple, tuple]:
-        coefficients, prices = carry
-        training_key, count_key = jax.random.split(jax.random.fold_in(key, index))
-        priced = prices.applied(limit, rows)
-        coefficients = _descend(
-            training_key, plan, basis, structure, priced, coefficients, index, ROUNDS
+    def run_round(carry: tuple[PyTree, Prices], given: tuple) -> tuple[tuple, tuple]:
+        (params, prices), (index, key, noise) = carry, given
+        priced = prices.applied(limit, job.rows)
+        priced = replace(
+            priced,
+            labels=jnp.where(named, priced.labels, job.rows.labels),
+            weights=jnp.where(named, priced.weights, job.rows.weights),
         )
-        exact = _scored(structure, *basis.table(coefficients), rows)
-        evidence = NoisyEvidence(count_key, exact, plan.limit)
-        measured = limit.measure(evidence, rule, share=1 - _ACCURACY_SHARE)
-        (right,), noise = evidence.count(
-            lambda rows: ((rows.features > 0) != rows.labels,), (1,), share=_ACCURACY_SHARE
-        )
-        return (coefficients, prices.updated(limit, averaged(measured))), (
-            coefficients,
-            measured,
-            right,
-            noise,
-        )
+        params = _descend(key, job.descent, priced, params, index, ROUNDS)
+        found = count_round(limit, NoisyEvidence(_scored(job, params), noise.opened()))
+        return (params, prices.updated(limit, averaged(found.measured))), (params, found)
 
-    start = jnp.zeros_like(basis.centre), Prices.start(limit, structure.group_count)
-    _, (models, history, right, noise) = jax.lax.scan(run_round, start, jnp.arange(ROUNDS))
-    chosen, feasible = fairness.best_round(limit, history, right, noise[0])
-    _, supported = limit.aim(averaged(jax.tree.map(lambda leaf: leaf[chosen], history)))
-    return *basis.table(models[chosen]), Thresholds(rule.logits, supported, feasible)
+    keys = jax.random.split(key, ROUNDS + 1)
+    start = job.descent.trainable.start(keys[-1]), Prices.start(limit, job.group_count)
+    rounds = jnp.arange(ROUNDS), keys[:-1], job.limit_noise
+    _, (models, history) = jax.lax.scan(run_round, start, rounds)
+    best, feasible = fairness.best_round(
+        limit, history.measured, history.right, history.right_std[0]
+    )
+    params, measured = jax.tree.map(lambda leaf: leaf[best], (models, history.measured))
+    _, supported = limit.aim(averaged(measured))
+    return params, replace(_one_threshold(job.group_count), supported=supported, feasible=feasible)
 
 
 def _descend(
     key: PRNGKeyArray,
-    plan: Plan,
-    basis: Basis,
-    structure: Structure,
+    descent: Descent,
     rows: Dataset,
-    coefficients: Array,
+    params: PyTree,
     index: Array | int,
     rounds: int,
-) -> Array:
-    """Runs one of `rounds` equal parts of the plan's DP-SGD."""
-    steps = plan.training.steps // rounds
-
-    def learning_rate(step: Array) -> Array:
-        """Decay to zero averages the noise of the late steps away."""
-        return plan.learning_rate * (1 - _MOMENTUM) * (1 - (index + step / steps) / rounds)
-
+) -> PyTree:
+    """Runs one of `rounds` equal parts of the DP-SGD."""
+    steps = descent.mechanism.steps // rounds
+    if descent.optimizer is None:
+        optimizer = descent.trainable.optimizer(
+            lambda step: descent.learning_rate * (1 - (index + step / steps) / rounds)
+        )
+    else:
+        optimizer = optax.chain(descent.optimizer, optax.scale(descent.learning_rate))
     return dp_sgd(
         key,
-        Scorecard(structure.sizes, basis),
-        {"coefficients": coefficients},
+        descent.trainable.module(),
+        params,
         rows.features,
         rows.labels,
-        optimizer=optax.sgd(learning_rate, _MOMENTUM),
-        mechanism=replace(plan.training, steps=steps),
-        max_grad_norm=plan.max_grad_norm,
-        microbatch_size=_MICROBATCH_SIZE,
+        optimizer=optimizer,
+        mechanism=replace(descent.mechanism, steps=steps),
+        max_grad_norm=descent.max_grad_norm,
+        microbatch_size=descent.microbatch_size,
         weights=rows.weights if jnp.ndim(rows.weights) else None,  # type: ignore[arg-type]
-    )["coefficients"]
+        members=descent.members,
+        count=descent.people,
+        batch_size=descent.batch_size,
+    )
 
 
-def _scored(structure: Structure, table: Array, intercept: Scalar, rows: Dataset) -> Exact:
-    logits = table_logits(structure, table, intercept, rows.features)
-    return Exact(replace(rows, features=logits), structure.group_count)
+def _scored(job: Job, params: PyTree) -> Exact:
+    logits = _logits(job.descent.trainable, params, job.rows.features)
+    return Exact(replace(job.rows, features=logits), job.group_count, counted=job.counted)
+
+
+@jax.jit
+def _logits(trainable: Trainable, params: PyTree, places: Array) -> Array:
+    return trainable.logits(params, places)
+
+
+def _one_threshold(group_count: int) -> Thresholds:
+    return Thresholds(jnp.zeros(group_count), jnp.ones(group_count, bool))

@@ -10,12 +10,12 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from fairpriv_jax import fairness, networks
-from fairpriv_jax.core import Progress, silent
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.errors import require
-from fairpriv_jax.pipeline.paper import PaperNetwork, PaperSettings, paper_logits, paper_mechanism
+from fairpriv_jax.pipeline.pfairdp import PaperNetwork, PaperSettings, paper_logits, paper_mechanism
 from fairpriv_jax.privacy import Mechanism, microbatch_size_for
-from fairpriv_jax.sweeps import Options, map_lanes, stack
+from fairpriv_jax.progress import Progress, silent
+from fairpriv_jax.sweeps import SweepOptions, map_lanes, stack
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def evaluate_paper_models(
     privileged: int = 1,
     refit_repair: bool = False,
     progress: Progress = silent,
-    **options: Unpack[Options],
+    **options: Unpack[SweepOptions],
 ) -> np.ndarray:
     """Trains each model, and returns `fairness.confusion` of its test decisions, stacked.
 
@@ -115,7 +115,7 @@ def evaluate_paper_models(
             paper_logits,
             jax.random.fold_in(key, members[0]),
             stack(lanes),
-            PaperNetwork(networks.PaperMLP(hidden), adam, groups, microbatch_size_for(batch_size)),
+            PaperNetwork(networks.PaperMLP(hidden), adam, microbatch_size_for(batch_size)),
             rows,
             held_out,
             costs=[float(lane.mechanism.steps) for lane in lanes],

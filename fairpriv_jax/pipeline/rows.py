@@ -1,88 +1,76 @@
-"""Raw rows as arrays, and the public facts about their table."""
+"""A table as the pipeline sees it: what is public about it, and its private rows."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Protocol
 
 import numpy as np
 
-LabelValue = str | int | float | bool
+from fairpriv_jax.model import Column, LabelValue, Layout, Mark, Values
 
 
 @dataclass(frozen=True)
-class Numeric:
-    """A column of numbers, encoded as piecewise linear between `knots` and flat beyond them."""
+class Undeclared:
+    """A column of the header whose kind is to be found. A `chosen` one is used in any case."""
 
     name: str
-    knots: tuple[float, ...] | None = None  # None until they are estimated
+    chosen: bool = False
 
 
 @dataclass(frozen=True)
-class Categorical:
-    """A column of names. A missing value and an unlisted one share a feature."""
-
-    name: str
-    categories: tuple[str, ...] | None = None  # None until they are estimated
-
-
-Column = Numeric | Categorical
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What is taken as public about a table."""
+class Declared:
+    """What the user typed, and the table's header. None stands for what they did not give."""
 
     label: str
-    label_values: tuple[LabelValue, LabelValue]  # negative, then positive
-    group: str | tuple[str, ...]  # several columns are crossed
-    group_names: tuple[str, ...]
-    columns: tuple[Column, ...]
-    decimal: Literal[".", ","] | None = None  # the mark, if the user named it
-
-    @property
-    def group_columns(self) -> tuple[str, ...]:
-        return (self.group,) if isinstance(self.group, str) else self.group
-
-
-@dataclass(frozen=True)
-class Coded:
-    """A categorical column's values: indices into the sorted `names`, and −1 where missing."""
-
-    codes: np.ndarray
-    names: tuple[str, ...]
-
-    def __getitem__(self, rows: np.ndarray | slice) -> "Coded":
-        return Coded(self.codes[rows], self.names)
-
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
-
-    def recoded(self, names: tuple[str, ...]) -> np.ndarray:
-        """Indices into `names`, in another letter case if need be, and −1 for any other value."""
-        places = {name.casefold(): place for place, name in enumerate(names)}
-        exact = {name: place for place, name in enumerate(names)}
-        found = [exact.get(name, places.get(name.casefold(), -1)) for name in self.names]
-        return np.array([*found, -1], np.int32)[self.codes]
-
-    def folded(self) -> "Coded":
-        """In lower case, so that a row's name does not depend on how other rows spell it."""
-        names = tuple(sorted({name.casefold() for name in self.names}))
-        return Coded(self.recoded(names), names)
-
-
-Values = Mapping[str, np.ndarray | Coded]
-"""Each feature column's values by name. Numbers are float64, and NaN where missing."""
+    label_values: tuple[LabelValue | None, LabelValue | None]
+    group: str | tuple[str, ...]
+    group_names: tuple[str, ...] | None
+    columns: tuple[Column | Undeclared, ...]
+    decimal: Mark | None = None
+    person: str | None = None
+    max_rows: int = 1  # for each person
 
 
 @dataclass(frozen=True)
 class Rows:
+    """Without `people`, an index for each row, every row is a person."""
+
     values: Values
     labels: np.ndarray
     groups: np.ndarray
+    people: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
         values = {name: column[rows] for name, column in self.values.items()}
-        return Rows(values, self.labels[rows], self.groups[rows])
+        people = None if self.people is None else self.people[rows]
+        return Rows(values, self.labels[rows], self.groups[rows], people)
+
+
+class PrivateTable(Protocol):
+    """Only `declared` is public. Each method reads a row's cells without regard to other rows."""
+
+    @property
+    def declared(self) -> Declared: ...
+
+    @property
+    def layout(self) -> Layout:
+        """As found without noise."""
+
+    @property
+    def rows(self) -> Rows:
+        """Under that layout."""
+
+    def spellings(self, rows: np.ndarray) -> list[dict[LabelValue, int]]:
+        """The count of each way to write the negative label, and then the positive one."""
+
+    def tally(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """The counts of a `kinds.Tally` of an undeclared column."""
+
+    def mark_support(self, rows: np.ndarray) -> int | None:
+        """The rows that show the decimal mark, or None if no cell's meaning depends on it."""
+
+    def values(self, columns: Sequence[Column], rows: np.ndarray) -> Values:
+        """Each column, read as its kind."""

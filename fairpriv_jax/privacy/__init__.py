@@ -6,11 +6,11 @@ from fairpriv_jax.privacy.accounting import (
     calibrate,
     get_epsilon,
 )
-from fairpriv_jax.privacy.audit import epsilon_lower_bound
 from fairpriv_jax.privacy.clipping import clipped_gradient_sum
-from fairpriv_jax.privacy.counts import release_counts, visibility_threshold
 from fairpriv_jax.privacy.dpsgd import dp_sgd, logistic_loss, microbatch_size_for
-from fairpriv_jax.privacy.keys import secret_key
+from fairpriv_jax.privacy.engine import Trained, fit
+from fairpriv_jax.privacy.keys import fast_key, secret_key
+from fairpriv_jax.privacy.lower_bound import epsilon_lower_bound
 from fairpriv_jax.privacy.mechanism import Mechanism
 from fairpriv_jax.privacy.perturbation import (
     gaussian_noise_multiplier,
@@ -18,7 +18,6 @@ from fairpriv_jax.privacy.perturbation import (
     perturbation_epsilon,
     perturbation_variance,
 )
-from fairpriv_jax.privacy.training import Trained, fit
 
 __all__ = [
     "Accountant",
@@ -29,6 +28,7 @@ __all__ = [
     "clipped_gradient_sum",
     "dp_sgd",
     "epsilon_lower_bound",
+    "fast_key",
     "fit",
     "gaussian_noise_multiplier",
     "get_epsilon",
@@ -37,7 +37,5 @@ __all__ = [
     "perturb_inputs",
     "perturbation_epsilon",
     "perturbation_variance",
-    "release_counts",
     "secret_key",
-    "visibility_threshold",
 ]

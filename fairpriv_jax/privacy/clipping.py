@@ -1,7 +1,7 @@
 """Sums of per-example gradients, each clipped to a norm."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from operator import getitem
 from typing import Any
 
@@ -14,7 +14,6 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 from fairpriv_jax.core import Scalar
 from fairpriv_jax.errors import require
 from fairpriv_jax.privacy.taps import TINY_PRODUCT, Layers, apply_tapped, zero_taps
-from fairpriv_jax.scorecard import Scorecard
 
 Loss = Callable[[Array, Array], Array]
 """One example's scalar loss, from the model's output and the label."""
@@ -33,6 +32,7 @@ def clipped_gradient_sum(
     mask: Bool[Array, " rows"] | Float[Array, " rows"],
     max_grad_norm: Scalar,
     key: PRNGKeyArray | None = None,
+    rows_each: int = 1,
 ) -> PyTree:
     """Sums the gradients of the rows in `mask`, each scaled to a norm of at most `max_grad_norm`.
 
@@ -40,18 +40,23 @@ def clipped_gradient_sum(
     gradient is not finite adds nothing. The model sees one example at a time, so rows cannot mix.
     A `mask` between 0 and 1 weights a row after its clipping.
 
+    Each run of `rows_each` rows is one person, and the guarantee is then for all of them together:
+    they share one scale, which brings the sum of their norms down to `max_grad_norm`.
+
     A model whose parameters all belong to `nn.Dense` and `nn.Conv` layers, each applied once, gets
-    the same sum by a faster route, as does a `Scorecard`. `key` is for a
-    model that draws random numbers, as in dropout.
+    the same sum by a faster route, as does one with a single output that gives the
+    `squared_jacobian_norms` of a batch itself. `key` is for a model that draws random numbers, as
+    in dropout.
     """
     require(
         all(leaf.dtype.itemsize >= 4 for leaf in jax.tree.leaves(params)),
         "Parameters must be float32 or float64; coarser rounding would break the clip norm.",
     )
-    if type(model) is Scorecard:
+    scales = partial(_scales, mask=mask, max_grad_norm=max_grad_norm, rows_each=rows_each)
+    if squared_jacobian_norms := getattr(model, "squared_jacobian_norms", None):
         outputs, pull_back = jax.vjp(lambda p: model.apply({"params": p}, features), params)
         slopes = jax.vmap(jax.grad(loss))(outputs, labels)
-        scale = _scales(model.squared_norms(features) * _squared_norms(slopes), mask, max_grad_norm)
+        scale = scales(squared_jacobian_norms(features) * _squared_norms(slopes))
         return pull_back(_kept(slopes, scale) * scale[:, None])[0]
 
     rngs = {} if key is None else {"params": jax.random.split(key, len(features))}
@@ -63,7 +68,7 @@ def clipped_gradient_sum(
 
         gradients = jax.vmap(jax.grad(row_loss), (None, 0, 0, 0))(params, features, labels, rngs)
         whole = sum(map(_squared_norms, jax.tree.leaves(gradients)))
-        scale = _scales(whole, mask, max_grad_norm)
+        scale = scales(whole)
         return _scaled_sums(gradients, scale)
 
     def tapped_loss(taps: Layers, x: Array, y: Array, rngs: dict) -> tuple[Array, Layers]:
@@ -84,7 +89,7 @@ def clipped_gradient_sum(
         (_squared_norms(inputs[path]) + biased[path]) * _squared_norms(cotangents[path])
         for path in single
     ) + sum(map(_squared_norms, jax.tree.leaves(formed)))
-    scale = _scales(squared_norms, mask, max_grad_norm)
+    scale = scales(squared_norms)
     sums = _scaled_sums(formed, scale)
     for path in single:
         clipped = _kept(cotangents[path], scale) * scale[:, None]
@@ -117,9 +122,14 @@ def _squared_norms(per_row: Array) -> Float[Array, " rows"]:
     return jnp.square(per_row).reshape(len(per_row), -1).sum(1) + _UNDERFLOW
 
 
-def _scales(squared_norms: Any, mask: Array, max_grad_norm: Scalar) -> Float[Array, " rows"]:
-    scale = jnp.minimum(1.0, max_grad_norm / jnp.sqrt(squared_norms))
-    return jnp.where((mask > 0) & jnp.isfinite(squared_norms), scale * jnp.minimum(mask, 1), 0.0)
+def _scales(
+    squared_norms: Any, mask: Array, max_grad_norm: Scalar, rows_each: int
+) -> Float[Array, " rows"]:
+    is_kept, norms = (mask > 0) & jnp.isfinite(squared_norms), jnp.sqrt(squared_norms)
+    if rows_each > 1:
+        norms = jnp.where(is_kept, norms, 0.0).reshape(-1, rows_each).sum(1).repeat(rows_each)
+    scale = jnp.minimum(1.0, max_grad_norm / norms)
+    return jnp.where(is_kept, scale * jnp.minimum(mask, 1), 0.0)
 
 
 def _kept(per_row: Array, scale: Float[Array, " rows"]) -> Array:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from fairpriv_jax.core import Scalar
 from fairpriv_jax.privacy.clipping import Loss, clipped_gradient_sum
@@ -57,11 +57,15 @@ def dp_sgd(
     microbatch_size: int,
     loss: Loss = logistic_loss,
     weights: Float[Array, " rows"] | None = None,
+    members: Int[Array, "people rows"] | None = None,
+    count: int | Array | None = None,
+    batch_size: Scalar | None = None,
 ) -> PyTree:
     """Trains `params` and returns them. Call it under `jax.jit`, and `jax.vmap` for a sweep.
 
     Guarantee: with a secret `key`, the result has the ε that `account([mechanism], delta=δ)`
-    gives, for adding or removing one row. The row count is taken as public.
+    gives, for adding or removing one row. The row count is taken as public, unless `batch_size`
+    gives the expected batch size by some count that is.
 
     Each step sums the clipped gradients of a Poisson sample, adds noise once, and divides by the
     expected batch size. An empty batch is a step of noise alone. The mechanism, the clip norm and
@@ -71,12 +75,18 @@ def dp_sgd(
 
     `microbatch_size` rows are processed at once. It changes which random batches a key gives,
     but neither their distribution nor the noise.
+
+    With `members`, which lists each person's rows and then −1s, people are sampled and clipped in
+    place of rows. Only the first `count` people are sampled, and any others are padding.
     """
     chex.assert_equal_shape_prefix([features, labels], 1)
-    rows = len(features)
+    count = len(features if members is None else members) if count is None else count
+    batch_size = mechanism.sample_rate * count if batch_size is None else batch_size
+    rows_each = 1 if members is None else members.shape[1]
     features, labels = jnp.asarray(features), jnp.asarray(labels)
     flat, unravel = ravel_pytree(params)
-    block_size = max(1, _BLOCK_NUMBERS // (flat.size + microbatch_size * features[0].size))
+    microbatch_numbers = microbatch_size * rows_each * math.prod(features.shape[1:])
+    block_size = max(1, _BLOCK_NUMBERS // (flat.size + microbatch_numbers))
     fresh = optimizer.init(params)
     pack, unpack = _packing(params, flat.size <= _MOST_PACKED)
     sampling_key, noise_key, model_key = jax.random.split(key, 3)
@@ -92,11 +102,19 @@ def dp_sgd(
         x, y, mask, ends_batch, own_key = microbatch
         current = unpack(params, state.params)
         clipped = clipped_gradient_sum(
-            model, loss, current, x, y, mask=mask, max_grad_norm=max_grad_norm, key=own_key
+            model,
+            loss,
+            current,
+            x,
+            y,
+            mask=mask,
+            max_grad_norm=max_grad_norm,
+            key=own_key,
+            rows_each=rows_each,
         )
         total = optax.tree.add(state.total, pack(clipped))
         noisy = optax.tree.add(total, noise if flat.size <= _MOST_PACKED else unravel(noise))
-        gradient = unpack(params, optax.tree.scale(1 / (mechanism.sample_rate * rows), noisy))
+        gradient = unpack(params, optax.tree.scale(1 / batch_size, noisy))
         updates, optimizer_state = optimizer.update(
             gradient, unpack(fresh, state.optimizer), current
         )
@@ -117,17 +135,22 @@ def dp_sgd(
             position,
             (block_size, microbatch_size),
             sample_rate=mechanism.sample_rate,
-            rows=rows,
+            rows=count,
             stream=block,
         )
         noise = jax.vmap(draw_noise)(start.step + jnp.arange(block_size))
-        mask = drawn.mask if weights is None else drawn.mask * jnp.asarray(weights)[drawn.indices]
+        indices, mask = drawn.indices, drawn.mask
+        if members is not None:
+            indices = jnp.asarray(members)[indices].reshape(block_size, -1)
+            mask = mask.repeat(rows_each, axis=1) & (indices >= 0)
+        if weights is not None:
+            mask *= jnp.asarray(weights)[indices]
         keys = jax.random.split(jax.random.fold_in(model_key, block), block_size)
         # Rows are gathered here, since XLA would hand every step's small gather to other threads.
         state, _ = jax.lax.scan(
             lambda s, micro: (run_microbatch(s, micro, noise[s.step - start.step]), None),
             start,
-            (features[drawn.indices], labels[drawn.indices], mask, drawn.ends_batch, keys),
+            (features[indices], labels[indices], mask, drawn.ends_batch, keys),
         )
         return state, position, block + 1
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from fairpriv_jax.core import STATIC, Scalar, pytree
 from fairpriv_jax.ratio.gaussian import TwoGaussians, fit_gaussians
 from fairpriv_jax.ratio.protocol import Pair
-from fairpriv_jax.ratio.warp import Warp, fit_warp
+from fairpriv_jax.ratio.warp import ColumnWarp, fit_warp
 
 _WARP_DRAWS = 2048
 _MOST_DECAY = 5.0
@@ -22,7 +22,7 @@ _MOST_DECAY = 5.0
 class Preconditioner:
     """Warps each column, then whitens."""
 
-    warp: Warp
+    warp: ColumnWarp
     gaussians: TwoGaussians
 
     def __call__(self, x: Float[Array, "*batch d"]) -> Float[Array, "*batch d"]:

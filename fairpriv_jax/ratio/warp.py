@@ -19,7 +19,7 @@ _MARGIN = 0.01  # log likelihood a row by which a curve must beat a straight lin
 
 
 @pytree
-class Warp:
+class ColumnWarp:
     """Takes `knots` to `values`, and is logarithmic beyond them. Other columns pass unchanged."""
 
     knots: Float[Array, "d k"]
@@ -32,7 +32,7 @@ class Warp:
         )
 
 
-def fit_warp(samples: Float[Array, "2 n d"], *, distinct_rows: Scalar) -> Warp:
+def fit_warp(samples: Float[Array, "2 n d"], *, distinct_rows: Scalar) -> ColumnWarp:
     """`samples` are equally many draws of each distribution, from `distinct_rows` rows in all."""
     margin = _MARGIN + len(_SCORES) / distinct_rows
     return jax.vmap(_fit_column, (-1, None))(samples, margin)
@@ -49,7 +49,7 @@ def _bend(x: Array, knots: Array, values: Array) -> Array:
     return inside + 0.5 * jnp.arcsinh(beyond / (reach + 1e-3 * (knots[-1] - knots[0]) + 1e-30))
 
 
-def _fit_column(column: Float[Array, "2 n"], margin: Scalar) -> Warp:
+def _fit_column(column: Float[Array, "2 n"], margin: Scalar) -> ColumnWarp:
     knots = jnp.quantile(column, _LEVELS)
     probes = jnp.quantile(column, special.ndtr(_PROBES), axis=1).T
     grid = jnp.linspace(-6, 6, 121)
@@ -66,4 +66,4 @@ def _fit_column(column: Float[Array, "2 n"], margin: Scalar) -> Warp:
     log_slopes = jnp.log(jnp.diff(values) + 1e-9) - jnp.log(jnp.diff(knots) + 1e-30)
     narrowing = jnp.log(column.std(1) + 1e-30) - jnp.log(_bend(column, knots, values).std(1) + 1e-9)
     gain = jnp.average(log_slopes, weights=np.diff(_LEVELS)) + narrowing.mean()
-    return Warp(knots, values, (gain > margin) & (knots[-1] > knots[0]))
+    return ColumnWarp(knots, values, (gain > margin) & (knots[-1] > knots[0]))

@@ -13,14 +13,14 @@ from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, PRNGKeyArray, PyTree
 from numpy.typing import ArrayLike
 
-from fairpriv_jax.core import Progress, silent
 from fairpriv_jax.errors import require
+from fairpriv_jax.progress import Progress, silent
 from fairpriv_jax.sweeps.checkpoint import Checkpoint, Chunk, fingerprint, is_key
 from fairpriv_jax.sweeps.devices import Devices
 from fairpriv_jax.sweeps.hosts import agree, from_all
 
 
-class Options(TypedDict, total=False):
+class SweepOptions(TypedDict, total=False):
     """None of these changes a result, beyond rounding."""
 
     chunk_size: int | None
@@ -44,7 +44,7 @@ def map_lanes(
     costs: ArrayLike | None = None,
     capacity: int | None = None,
     progress: Progress = silent,
-    **options: Unpack[Options],
+    **options: Unpack[SweepOptions],
 ) -> PyTree:
     """Stacks `function(lane_key, lane_settings, *shared)` over the leading axis of `settings`.
 
@@ -54,7 +54,9 @@ def map_lanes(
 
     Under `jax.distributed`, every process makes the same call, runs its share, and gets it all.
     """
-    require(options.keys() <= Options.__optional_keys__, f"A sweep has no options {list(options)}.")
+    require(
+        options.keys() <= SweepOptions.__optional_keys__, f"A sweep has no options {list(options)}."
+    )
     settings = jax.tree.map(np.asarray, settings)
     count, hosts = len(jax.tree.leaves(settings)[0]), jax.process_count()
     require(count > 0, "The sweep has no settings.")

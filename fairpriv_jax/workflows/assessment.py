@@ -1,7 +1,7 @@
 """A model's figures on test rows. They have no noise, and are not private."""
 
 import math
-from typing import Any
+from typing import Any, get_args
 
 import jax
 import jax.numpy as jnp
@@ -9,30 +9,36 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
-from fairpriv_jax import fairness, pipeline
-from fairpriv_jax.fairness import Metric
-from fairpriv_jax.workflows.run import Run, majority_accuracy, majority_label
+from fairpriv_jax import fairness
+from fairpriv_jax.choices import Metric
+from fairpriv_jax.model import Coded, Model
+from fairpriv_jax.pipeline.budget import Budget
+from fairpriv_jax.pipeline.release import Record
+from fairpriv_jax.workflows.run import Part, Run, majority_accuracy, majority_label
 
-GAP_MEANINGS: dict[Metric, str] = {
-    "parity": "the highest group's rate of positive decisions minus the lowest's",
-    "impact": "one minus the lowest group's rate of positive decisions over the highest's",
-    "opportunity": "the highest group's true-positive rate minus the lowest's",
-    "odds": "the larger of the groups' gaps in true-positive and false-positive rates",
-}
+UNKNOWN = "(unknown)"
+_METRICS = get_args(Metric)
 _RATES = "positive_rate", "true_positive_rate", "false_positive_rate"
 
 
-def assess(model: pipeline.Model, run: Run) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
+def assess(
+    model: Model, record: Record, run: Run, budget: Budget
+) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
     """The figures for a summary, a table of every metric's gap, and one of each group's rates."""
-    test, budget, names = run.test, run.budget, model.layout.group_names
-    decisions = model.decide(test.values, test.groups)
-    counts = fairness.confusion(decisions, test.labels, test.groups, group_count=len(names))
-    found = jax.device_get(_measured(counts))
+    test, names = run.test, run.test.table.layout.group_names
+    named = model.layout.group_names
+    model_groups = Coded(test.groups, names).recoded(named, other=len(named))
+    decisions = model.margins(test.table.values(model.layout.columns, test.rows), model_groups) > 0
+    counts = decision_counts(decisions, test)
+    effective = [counts * _effective_shares(decisions, test, by_label) for by_label in (0, 1)]
+    found = jax.device_get(_measured(*effective))
     gaps = pd.DataFrame(found["gaps"], columns=["gap", "lower", "upper"], dtype=float)
-    gaps.insert(0, "metric", list(GAP_MEANINGS))
-    groups = pd.DataFrame(
-        {"group": names, "rows": np.asarray(counts, int).sum((1, 2)), "accuracy": found["accuracy"]}
-    )
+    gaps.insert(0, "metric", _METRICS)
+
+    limited = {name.casefold(): supported for name, supported in record.supported.items()}
+    groups = pd.DataFrame({"group": [*names, UNKNOWN], "rows": counts.sum((1, 2)).astype(int)})
+    groups["pooled"] = [*(name.casefold() not in limited for name in names), True]
+    groups["accuracy"] = found["accuracy"]
     for name, columns in zip(_RATES, found["rates"], strict=True):
         groups[[name, f"{name}_lower", f"{name}_upper"]] = columns
     if run.table.privileged is not None:
@@ -42,42 +48,75 @@ def assess(model: pipeline.Model, run: Run) -> tuple[dict[str, Any], pd.DataFram
 
     gap, *interval = gaps.set_index("metric").loc[budget.metric]
     compared = {"opportunity": _RATES[1:2], "odds": _RATES[1:]}.get(budget.metric, _RATES[:1])
-    unmeasured = groups.group[groups[list(compared)].isna().any(axis=1)]
-    accuracy, baseline = float((decisions == test.labels).mean()), majority_accuracy(run.rows, test)
-    # McNemar's test: only rows on which the two classifiers disagree tell them apart.
-    disagreements = (decisions != majority_label(run.rows)).sum()
-    supported = getattr(model.classifier.rule, "supported", [True] * len(names))
+    real = groups[:-1]
+    used, expected = ([c.name for c in own.layout.columns] for own in (model, run.table))
     figures = {
-        "test_accuracy": accuracy,
+        "test_accuracy": float((decisions == test.labels).mean()),
         "test_gap": None if math.isnan(gap) else gap,
         "test_gap_interval": None if math.isnan(gap) else interval,
         "metric": budget.metric,
         "max_gap": budget.max_gap,
         "gap_limit_met": gap <= budget.max_gap,
-        "limit_feasible": bool(getattr(model.classifier.rule, "feasible", True)),
+        "limit_feasible": record.feasible,
         "standards": {name: bool(met) for name, met in found["standards"].items()},
-        "unsupported_groups": [name for name, ok in zip(names, supported, strict=True) if not ok],
-        "unmeasured_groups": list(unmeasured),
-        "unused_columns": [c.name for c in model.layout.columns if pipeline.is_blind(c)],
-        "majority_accuracy": baseline,
-        "beats_majority": bool(
-            round((accuracy - baseline) * len(test)) > 1.96 * math.sqrt(disagreements)
-        ),
+        "pooled_groups": list(real.group[real.pooled]),
+        "unsupported_groups": [name for name in names if not limited.get(name.casefold(), True)],
+        "unmeasured_groups": list(real.group[real[list(compared)].isna().any(axis=1)]),
+        "unused_columns": [name for name in expected if name not in used],
+        "unexpected_columns": [name for name in used if name not in expected],
+        "majority_accuracy": majority_accuracy(run.training, test),
+        "beats_majority": _beats(decisions, majority_label(run.training), test),
     }
-    return figures, gaps, groups
+    return figures, gaps, groups if groups.rows.iloc[-1] else real
+
+
+def decision_counts(decisions: np.ndarray, part: Part) -> np.ndarray:
+    """`fairness.confusion` over the table's groups, and last the rows that have none."""
+    count = len(part.table.layout.group_names) + 1
+    return np.asarray(fairness.confusion(decisions, part.labels, part.groups, group_count=count))  # type: ignore[arg-type]
+
+
+def _beats(decisions: np.ndarray, constant: bool, test: Part) -> bool:
+    """McNemar's test, over people: only rows on which two classifiers disagree tell them apart."""
+    gains = (decisions == test.labels).astype(int) - (constant == test.labels)
+    by_person = gains if test.people is None else np.bincount(test.people, gains)
+    return bool(gains.sum() > 1.96 * np.linalg.norm(by_person))
+
+
+def _effective_shares(decisions: np.ndarray, test: Part, by_label: int) -> np.ndarray:
+    """For each group, or group and label, how much of an independent row each row is worth.
+
+    That is one over the design effect of its rate of positive decisions, with people as clusters.
+    """
+    shape = len(test.table.layout.group_names) + 1, 1 + by_label, 1
+    shares = np.ones(math.prod(shape), np.float32)
+    if test.people is not None:
+        cells = test.groups * (1 + by_label) + test.labels * by_label
+        for cell in np.unique(cells):
+            own, people = decisions[cells == cell], test.people[cells == cell]
+            # Where all decisions are alike, so are a person's.
+            residuals = own - own.mean() if own.any() != own.all() else np.ones(len(own))
+            clustered = np.square(np.bincount(people, residuals)).sum()
+            shares[cell] = residuals @ residuals / max(clustered, residuals @ residuals)
+    return shares.reshape(shape)
 
 
 @jax.jit
-def _measured(counts: Array) -> dict[str, Any]:
-    def with_intervals(metric: Metric) -> Array:
-        return jnp.stack(
-            [fairness.rates(counts, metric), *fairness.rate_intervals(counts, metric)], -1
-        )
+def _measured(by_group: Array, by_label: Array) -> dict[str, Any]:
+    """From counts that are scaled for each kind of rate. The unknown group has no part in a gap."""
+    counts = dict(zip(_METRICS, (by_group, by_group, by_label, by_label), strict=True))
 
-    gaps = [[fairness.gap(counts, m), *fairness.gap_interval(counts, m)] for m in GAP_MEANINGS]
+    def with_intervals(metric: Metric) -> Array:
+        rates = fairness.rates(counts[metric], metric)
+        return jnp.stack([rates, *fairness.rate_intervals(counts[metric], metric)], -1)
+
+    gaps = [
+        [fairness.gap(own[:-1], metric), *fairness.gap_interval(own[:-1], metric)]
+        for metric, own in counts.items()
+    ]
     return {
         "gaps": jnp.array(gaps),
         "rates": jnp.vstack([with_intervals("parity"), with_intervals("odds")]),
-        "accuracy": fairness.accuracy(counts[:, None]),
-        "standards": fairness.standards_met(counts),
+        "accuracy": fairness.accuracy(by_group[:, None]),
+        "standards": fairness.standards_met(by_group[:-1]),
     }

@@ -2,7 +2,6 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -12,22 +11,15 @@ import jax
 from matplotlib.figure import Figure
 
 import fairpriv_jax
-from fairpriv_jax.core import Progress, silent
 from fairpriv_jax.data import Table
 from fairpriv_jax.data.roles import CROSS
-from fairpriv_jax.data.writing import write_text
 from fairpriv_jax.errors import require
+from fairpriv_jax.files import real_path
+from fairpriv_jax.folders import holding, require_writable
 from fairpriv_jax.report import Answers, Plot, Section, drawn, render, render_brief
 from fairpriv_jax.sweeps import is_leader
 
 REPORT = "report.html"
-
-Stages = Callable[[str], Progress]
-"""Called with a stage's name as it starts. Returns the callback for that stage's progress."""
-
-
-def no_stages(name: str) -> Progress:
-    return silent
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,29 +91,25 @@ class Result(ABC):
         return False
 
     @classmethod
-    def check_folder(cls, folder: str | Path, *, overwrite: bool = False) -> None:
+    def check_folder(cls, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Refuses a folder that cannot be written, or in which saving would replace a file."""
         for name in (REPORT, *cls.FILES):
-            path = Path(folder, name)
+            path, shown = real_path(folder) / name, Path(folder, name)
+            require(not path.is_dir(), f"{shown} is a folder; choose another --out.")
             require(
-                not path.exists() or (overwrite and path.is_file()),
-                f"{path} already exists; choose another --out, or pass --overwrite.",
+                overwrite or not os.path.lexists(path),
+                f"{shown} already exists; choose another --out, or pass --overwrite.",
             )
-            nearest = next(parent for parent in path.absolute().parents if parent.exists())
-            require(
-                nearest.is_dir() and os.access(nearest, os.W_OK),
-                f"{nearest} is not a folder that can be written; choose another --out.",
-            )
+            require_writable(path.parent)
 
-    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
-        """Writes the result's files and its report. Returns the report's path.
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Writes the result's files and its report, all or none. Returns the report's path.
 
-        In a cluster, only the leader writes.
+        A folder that another run holds is refused. In a cluster, only the leader writes.
         """
-        if not is_leader():
-            return Path(folder, REPORT)
-        self.check_folder(folder, overwrite=overwrite)
-        # The report goes first, since a search's last file marks it as finished.
-        for name, text in {REPORT: self.report(), **self.contents()}.items():
-            write_text(Path(folder, name), text)
+        if is_leader():
+            with holding(folder) as held:
+                self.check_folder(held, overwrite=overwrite)
+                texts = {REPORT: self.report(), **self.contents()}
+                held.replace(texts, owned=(REPORT, *self.FILES))
         return Path(folder, REPORT)

@@ -1,4 +1,4 @@
-"""What a run settles before any work: its random streams, the split of its rows, and its budget."""
+"""What a run settles before any work: its random streams, and the split of its rows."""
 
 import secrets
 from dataclasses import dataclass, replace
@@ -9,84 +9,106 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from fairpriv_jax.core import host_generator
-from fairpriv_jax.data import Source, Table
-from fairpriv_jax.data.sources import open_source
-from fairpriv_jax.data.table import read_rows, without_empty_rows
+from fairpriv_jax.data import Table
+from fairpriv_jax.data.loading import without_empty_rows
+from fairpriv_jax.data.sources import Source, open_source
+from fairpriv_jax.data.table_options import Names
 from fairpriv_jax.errors import require
-from fairpriv_jax.fairness import Metric
-from fairpriv_jax.pipeline import Budget, Rows, make_budget
-from fairpriv_jax.privacy import secret_key
+from fairpriv_jax.privacy import fast_key
 from fairpriv_jax.sweeps import from_leader
 
 _HELD_OUT = 0.2
 
 
 class Keys(NamedTuple):
-    """The first three decide no noise, so a search may save their seed."""
+    """All hosts of a cluster share these, so none of them is the key of a released model.
+
+    The first four decide no noise in any trial, so a search may save their seed.
+    """
 
     test_split: PRNGKeyArray
     validation_split: PRNGKeyArray
     proposals: PRNGKeyArray
+    layout: PRNGKeyArray
     diagnose: PRNGKeyArray
     search: PRNGKeyArray
-    train: PRNGKeyArray
+
+
+class Part(NamedTuple):
+    """Some of a table's rows."""
+
+    table: Table
+    rows: np.ndarray
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.table.rows.labels[self.rows]
+
+    @property
+    def groups(self) -> np.ndarray:
+        return self.table.rows.groups[self.rows]
+
+    @property
+    def people(self) -> np.ndarray | None:
+        return None if (people := self.table.rows.people) is None else people[self.rows]
 
 
 @dataclass(frozen=True)
 class Run:
-    table: Table
     keys: Keys
-    rows: Rows
-    test: Rows
-    budget: Budget
-    seeded: bool
+    training: Part
+    test: Part
+    seed: int | None
     split_seed: int
+
+    @property
+    def table(self) -> Table:
+        return self.training.table
 
 
 def run_keys(seed: int | None) -> Keys:
     """In a cluster, the leader's."""
+    key = fast_key(seed)
     key = jax.random.wrap_key_data(
-        from_leader(jax.random.key_data(secret_key(seed))), impl="threefry2x32"
+        from_leader(jax.random.key_data(key)), impl=jax.random.key_impl(key)
     )
     return Keys(*jax.random.split(key, len(Keys._fields)))
 
 
 def start_run(
     table: Table,
-    epsilon: float,
-    delta: float | None,
-    max_gap: float,
     seed: int | None,
+    *,
     test: Source | None = None,
-    metric: Metric = "parity",
+    names: Names | None = None,
     split_seed: int | None = None,
 ) -> Run:
+    """`names` are for a `test` file that has no header."""
+    table.require_protected()
     if split_seed is None:
         split_seed = int(from_leader(np.int64(secrets.randbits(53)))) if seed is None else seed
-    keys = Keys(*run_keys(split_seed)[:3], *run_keys(seed)[3:])
+    keys = Keys(*run_keys(split_seed)[:4], *run_keys(seed)[4:])
+    whole = Part(table, np.arange(len(table.rows)))
     if test is None:
-        rows, held_out = hold_out(keys.test_split, table.rows)
-    else:
-        frame, notes = without_empty_rows(open_source(test))
-        rows, held_out = table.rows, read_rows(frame, table.layout)
-        table = replace(table, notes=(*table.notes, *(f"Test table: {note}" for note in notes)))
-        require(len(held_out) > 0, "The test table has no rows.")
-    budget = make_budget(
-        epsilon=epsilon, delta=delta, max_gap=max_gap, rows=len(rows), metric=metric
-    )
-    return Run(table, keys, rows, held_out, budget, seed is not None, split_seed)
+        return Run(keys, *hold_out(keys.test_split, whole), seed, split_seed)
+    frame, notes = without_empty_rows(open_source(test, names=names))
+    require(len(frame), "The test table has no rows.")
+    table = replace(table, notes=(*table.notes, *(f"Test table: {note}" for note in notes)))
+    held_out = Part(table.with_rows(frame), np.arange(len(frame)))
+    return Run(keys, whole._replace(table=table), held_out, seed, split_seed)
 
 
-def hold_out(key: PRNGKeyArray, rows: Rows) -> tuple[Rows, Rows]:
-    """Splits off about a fifth. Each row has its own coin, so one more row moves no other."""
-    held = host_generator(key).random(len(rows)) < _HELD_OUT
-    return rows[~held], rows[held]
+def hold_out(key: PRNGKeyArray, part: Part) -> tuple[Part, Part]:
+    """Splits off about a fifth. Each person has their own coin, so one more moves no other."""
+    people = np.arange(len(part.rows)) if part.people is None else part.people
+    held = (host_generator(key).random(people.max() + 1) < _HELD_OUT)[people]
+    return Part(part.table, part.rows[~held]), Part(part.table, part.rows[held])
 
 
-def majority_label(training: Rows) -> bool:
+def majority_label(training: Part) -> bool:
     return bool(training.labels.mean() > 0.5)
 
 
-def majority_accuracy(training: Rows, held_out: Rows) -> float:
+def majority_accuracy(training: Part, held_out: Part) -> float:
     """The held-out accuracy of always predicting the commoner training label."""
     return float((held_out.labels == majority_label(training)).mean())

@@ -7,10 +7,11 @@ import pandas as pd
 
 from fairpriv_jax.chernoff import FEWEST_ROWS
 from fairpriv_jax.data import Table
-from fairpriv_jax.data.cells import Names, find_columns, listed
+from fairpriv_jax.data.cells import find_columns
 from fairpriv_jax.data.numbers import as_numbers
-from fairpriv_jax.errors import InputError, require
-from fairpriv_jax.pipeline import Numeric
+from fairpriv_jax.data.table_options import Names
+from fairpriv_jax.errors import InputError, listed, require
+from fairpriv_jax.model import Numeric
 
 _MOST_DIMENSIONS = 100
 

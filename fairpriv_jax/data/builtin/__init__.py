@@ -5,14 +5,16 @@ from pathlib import Path
 import pandas as pd
 
 from fairpriv_jax.data.builtin import hsls, meps, mnist
-from fairpriv_jax.data.builtin.download import Progress, download
+from fairpriv_jax.data.builtin.download import download
 from fairpriv_jax.data.reading import Notes, read_frame
 from fairpriv_jax.data.writing import to_csv, write_text
 from fairpriv_jax.errors import require
 from fairpriv_jax.files import cache_folder
+from fairpriv_jax.progress import Progress, silent
 
 DOWNLOADS = {"meps": meps.MEPS, "hsls": hsls.HSLS, "mnist": mnist.MNIST}
 NAMES = ("adult", *DOWNLOADS)
+ACROSS_ROWS = "prepared across rows"  # a frame's attribute, which its slices keep
 _FOLDER = Path(__file__).parent
 
 
@@ -26,14 +28,16 @@ def read(name: str, path: str | Path | None = None) -> tuple[pd.DataFrame, Notes
         require(path is None, "adult ships with the package, and takes no --path.")
         return read_frame(_FOLDER / "adult.csv.gz")
     published = DOWNLOADS[name]
-    if path is not None:
-        return published.read(Path(path)), list(published.notes)
     require(
-        _cached(name).is_file(),
+        path is not None or _cached(name).is_file(),
         f"{name} is not on this machine yet. Run `fairpriv fetch {name}`, or give a local copy "
         "with --path.",
     )
-    return read_frame(_cached(name))[0], list(published.notes)
+    frame = read_frame(_cached(name))[0] if path is None else published.read(Path(path))
+    if published.across_rows is None:
+        return frame, []
+    frame.attrs[ACROSS_ROWS] = published.across_rows
+    return frame, [published.across_rows]
 
 
 def fetch(
@@ -42,7 +46,7 @@ def fetch(
     accept_terms: bool = False,
     path: str | Path | None = None,
     mirror: str | None = None,
-    progress: Progress = lambda done, total: None,
+    progress: Progress = silent,
 ) -> Path:
     """Prepares a data set in the cache, after which its name alone opens it.
 

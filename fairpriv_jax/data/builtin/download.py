@@ -9,8 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairpriv_jax.errors import InputError, require
-
-Progress = Callable[[int, int], None]  # as in `core`, which would import JAX
+from fairpriv_jax.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Published:
     url: str  # of the folder
     files: Mapping[str, str | None]  # each one's SHA-256
     prepare: Callable[[Path], pd.DataFrame]  # from the file, or the folder if there are several
-    notes: tuple[str, ...] = ()
+    across_rows: str | None = None  # how one row can change the others, if it can
     is_intact: Callable[[pd.DataFrame], bool] = lambda frame: True  # for want of a file's checksum
 
     def read(self, path: Path) -> pd.DataFrame:

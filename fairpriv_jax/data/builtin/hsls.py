@@ -42,5 +42,5 @@ HSLS = Published(
         )
     },
     prepare=prepare,
-    notes=("HSLS's scaling and median grade come from all rows, and no ε covers them.",),
+    across_rows="HSLS's scaling and median grade come from all rows, and no ε covers them.",
 )

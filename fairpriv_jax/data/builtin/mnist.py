@@ -46,5 +46,5 @@ MNIST = Published(
         "t10k-labels-idx1-ubyte.gz": "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",  # noqa: E501
     },
     prepare=prepare,
-    notes=("MNIST's principal components come from all images, and no ε covers them.",),
+    across_rows="MNIST's principal components come from all images, and no ε covers them.",
 )

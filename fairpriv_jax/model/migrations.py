@@ -1,0 +1,54 @@
+"""Brings a saved model up to the current format, one version at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from fairpriv_jax.errors import require
+from fairpriv_jax.model.checks import intact
+
+VERSION = 3
+
+
+def migrated(saved: dict[str, Any]) -> dict[str, Any]:
+    version = saved["version"]
+    intact(type(version) is int and version >= 1, "it has no format version")
+    require(
+        version <= VERSION, f"The model has format version {version}; upgrade fairpriv to open it."
+    )
+    for step in (_from_version_1, _from_version_2)[version - 1 :]:
+        saved = step(saved)
+    return saved
+
+
+def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had one list of weights, with a trend for each numeric column."""
+    layer, scores = saved["params"]["Dense_0"], []
+    weights = np.array(layer["kernel"], float)[:, 0]
+    for column in saved["layout"]["columns"]:
+        if "knots" in column:
+            count = len(column["knots"])
+            at_knots, (trend, missing), weights = np.split(weights, [count, count + 2])
+            curve = at_knots + trend * np.linspace(-1, 1, count) if count > 1 else [0.0]
+            scores.append([*curve, missing])
+        else:
+            own, weights = np.split(weights, [len(column["categories"]) + 1])
+            scores.append(list(own))
+    return saved | {
+        "group_blind": False,
+        "remappings": [],
+        "scores": scores,
+        "intercept": layer["bias"][0],
+        "thresholds": saved["thresholds"] | {"feasible": True},
+    }
+
+
+def _from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 had only the scorecard, no ledger, and no threshold for other groups."""
+    statement = saved["statement"]
+    added: dict[str, Any] = {"training_epsilon": statement["epsilon"], "person": None, "ledger": []}
+    return saved | {
+        "learner": "scorecard",
+        "statement": statement | added,
+        "thresholds": saved["thresholds"] | {"common": 0.0},
+    }

@@ -1,0 +1,132 @@
+"""The limits that a user asks for, and each stage's share of them. Nothing here reads a row."""
+
+from dataclasses import dataclass
+
+from fairpriv_jax.core import pytree
+from fairpriv_jax.errors import require
+from fairpriv_jax.fairness import Limit, Metric, Rule, Stage, Transform
+from fairpriv_jax.fairness.metrics import strata
+from fairpriv_jax.model import Categorical, Numeric
+from fairpriv_jax.pipeline.ledger import Allowance, Ledger
+from fairpriv_jax.pipeline.rows import Declared, Undeclared
+
+# Shares of the budget's 1/σ², in which Gaussian releases add up. DP-SGD gets what is left.
+# Where there are two, a large table needs only the first, and a small one gets up to the second.
+_LABELS = 0.01, 0.05
+_GROUPS = 0.02, 0.06
+_KINDS = 0.015, 0.06
+BOUNDS_SHARE, CATEGORIES_SHARE = 0.08, 0.15  # at most
+_SURVEY = 0.18  # at most, for both of those while some column's kind is unknown
+_SCALES = 0.05
+_BEFORE = 0.1  # for all stages before training
+_LIMIT = 0.15  # for the stage after training, or the counts during it
+
+# Shares of δ, for naming values that the user did not.
+_LABELS_DELTA, _GROUPS_DELTA, _CATEGORIES_DELTA = 0.05, 0.05, 0.15
+
+# Noise as a share of the people, at which a release has no use for more of the budget.
+_ENOUGH_FOR_NAMES, _ENOUGH_FOR_KINDS, _ENOUGH_FOR_SURVEY = 1 / 80, 1 / 50, 1 / 2000
+
+SURVEY_ROUNDS = 3  # histograms for each numeric column's bounds
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Without a `delta`, it follows from the noisy count of people."""
+
+    epsilon: float
+    delta: float | None
+    max_gap: float
+    metric: Metric
+
+    def __post_init__(self) -> None:
+        require(
+            0.01 <= self.epsilon <= 50, f"epsilon must be from 0.01 to 50, not {self.epsilon:g}."
+        )
+        require(0 <= self.max_gap <= 1, f"max_gap must be from 0 to 1, not {self.max_gap:g}.")
+        strata(self.metric)
+
+    @property
+    def limit(self) -> Limit:
+        return Limit(self.max_gap, self.metric)
+
+    def check_delta(self, people: int) -> None:
+        require(
+            self.delta is None or 1e-9 <= self.delta < 1 / people,
+            f"delta must be from 1e-9 to below 1/people, or {1 / people:.2g}, not {self.delta}.",
+        )
+
+
+@pytree
+class Stages:
+    """With no stage `after` it, training itself meets `limit`, and the model is group-blind."""
+
+    limit: Limit
+    before: tuple[Stage[Transform], ...]
+    after: Stage[Rule] | None
+
+    @property
+    def group_blind(self) -> bool:
+        return self.after is None
+
+    @property
+    def reads_rows(self) -> bool:
+        return any(stage.reads_rows for stage in self.named().values())
+
+    def named(self) -> dict[str, Stage]:
+        """Each stage, under its name in the ledger."""
+        named: dict[str, Stage] = {}
+        for stage in self.before:
+            name = f"Before training: {type(stage).__name__}"
+            named[f"{name} {len(named) + 1}" if name in named else name] = stage
+        if self.after is not None:
+            named[f"After training: {type(self.after).__name__}"] = self.after
+        return named
+
+
+@dataclass(frozen=True)
+class Allowances:
+    """Each is None where the user has declared all that it would find."""
+
+    labels: Allowance | None
+    groups: Allowance | None
+    kinds: Allowance | None
+    survey: Allowance | None
+    scales: Allowance
+    before: tuple[Allowance, ...]
+    limit: Allowance
+
+
+def allot(ledger: Ledger, declared: Declared, stages: Stages) -> Allowances:
+    """Charges the ledger for every count that a run may release."""
+
+    def needed(shares: tuple[float, float], enough: float, histograms: int = 1) -> float:
+        share = histograms * (ledger.noise_multiplier / (enough * ledger.people)) ** 2
+        return min(max(share, shares[0]), shares[1])
+
+    columns = declared.columns
+    undeclared = sum(isinstance(c, Undeclared) for c in columns)
+    unbounded = sum(isinstance(c, Numeric) and c.knots is None for c in columns)
+    unlisted = sum(isinstance(c, Categorical) and c.categories is None for c in columns)
+
+    labels = groups = kinds = survey = None
+    if None in declared.label_values:
+        labels = ledger.reserve("Label values", needed(_LABELS, _ENOUGH_FOR_NAMES), _LABELS_DELTA)
+    if declared.group_names is None:
+        groups = ledger.reserve("Group names", needed(_GROUPS, _ENOUGH_FOR_NAMES), _GROUPS_DELTA)
+    if undeclared or declared.decimal is None:
+        share = needed(_KINDS, _ENOUGH_FOR_KINDS, undeclared) if undeclared else _KINDS[0] / 3
+        kinds = ledger.reserve("Column kinds and decimal mark", share)
+    if undeclared or unbounded or unlisted:
+        most = BOUNDS_SHARE * bool(unbounded) + CATEGORIES_SHARE * bool(unlisted)
+        histograms = SURVEY_ROUNDS * (undeclared + unbounded) + unlisted
+        share = needed((0.0, _SURVEY if undeclared else most), _ENOUGH_FOR_SURVEY, histograms)
+        delta_share = _CATEGORIES_DELTA if undeclared or unlisted else 0.0
+        survey = ledger.reserve("Bounds and categories", share, delta_share)
+    scales = ledger.reserve("Feature scales", _SCALES)
+    names = list(stages.named())
+    before = [
+        ledger.reserve(name, _BEFORE / len(stages.before)) for name in names[: len(stages.before)]
+    ]
+    limit = ledger.reserve("Gap constraint" if stages.group_blind else names[-1], _LIMIT)
+    return Allowances(labels, groups, kinds, survey, scales, tuple(before), limit)

@@ -1,0 +1,1 @@
+"""What the pipeline can train: the additive scorecard, or a flax network."""

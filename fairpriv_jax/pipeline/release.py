@@ -1,0 +1,247 @@
+"""From a table to a model, under one budget."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import PRNGKeyArray
+
+from fairpriv_jax.core import is_traceable
+from fairpriv_jax.dataset import Dataset
+from fairpriv_jax.errors import require
+from fairpriv_jax.fairness import Evidence, Stage
+from fairpriv_jax.model import Coded, Column, Layout, Model, Numeric, Values
+from fairpriv_jax.model.encoding import encode, knots_between, stage_columns
+from fairpriv_jax.pipeline.bounds import MOST_CATEGORIES, survey
+from fairpriv_jax.pipeline.budget import Allowances, Budget, Stages, allot
+from fairpriv_jax.pipeline.evidence import LiveNoise, NoiseSource, Tape, rehearse
+from fairpriv_jax.pipeline.facts import find_layout, known_groups
+from fairpriv_jax.pipeline.fit import ROUNDS, Descent, Job, count_round, fit_job, stage_knots
+from fairpriv_jax.pipeline.fitted import as_decider, as_movers
+from fairpriv_jax.pipeline.learners.protocol import Learner, Settings
+from fairpriv_jax.pipeline.learners.scorecard import Scorecard
+from fairpriv_jax.pipeline.ledger import Allowance, Ledger
+from fairpriv_jax.pipeline.padding import capacity, column_capacity, padded, row_capacity
+from fairpriv_jax.pipeline.people import Kept, count_people, keep_rows
+from fairpriv_jax.pipeline.rows import PrivateTable
+from fairpriv_jax.pipeline.scales import noisy_shares
+from fairpriv_jax.pipeline.terms import make_statement
+
+_MICROBATCH_ROWS = 64, 1024
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that the user chose. `settings` replace some of the learner's defaults."""
+
+    budget: Budget
+    stages: Stages
+    learner: Learner = field(default_factory=Scorecard)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    optimizer: optax.GradientTransformation | None = None
+    learning_rate: float | None = None
+
+
+class Room(NamedTuple):
+    """What the trials of a search share, so that they have one shape: no trial finds these anew."""
+
+    layout: Layout
+    columns: Sequence[Column]  # each as large as any survey can make it
+
+
+class Record(NamedTuple):
+    """What the model's owner may know about its training, beyond the model. It is not private."""
+
+    rows: int
+    settings: Settings
+    supported: dict[str, bool]  # for each group that the limit was held on
+    feasible: bool
+
+
+class Prepared(NamedTuple):
+    job: Job
+    layout: Layout
+    settings: Settings
+    ledger: Ledger
+    rows: int  # how many train, which is not private
+
+
+def train_model(
+    key: PRNGKeyArray,
+    table: PrivateTable,
+    rows: np.ndarray,
+    plan: Plan,
+    *,
+    seeded: bool,
+    voided: Mapping[str, str] | None = None,
+) -> tuple[Model, Record]:
+    """Guarantee: with a secret `key`, the model meets the plan's budget for the table's `rows`.
+
+    A stage that `reads_rows` voids this, as does each step named in `voided`, with its reason.
+    The model's statement then has no ε.
+    """
+    ready, stages = prepare(key, table, rows, plan), plan.stages
+    fit = jax.jit(fit_job) if is_traceable(ready.job) else fit_job
+    fitted = jax.device_get(fit(key, ready.job))
+    layout = ready.layout
+    named = 0 if stages.group_blind else len(layout.group_names)
+    movers = [
+        mover
+        for stage, transform in zip(stages.before, fitted.transforms, strict=True)
+        for mover in as_movers(transform, named, alone=not stage.reads_rows)
+        if stage_columns(layout.columns)
+    ]
+    require(
+        not (stages.group_blind and movers),
+        "A stage before a group-blind model must return Weights; any other might use the group.",
+    )
+    model = Model(
+        make_statement(ready.ledger, table.declared, stages, seeded=seeded, voided=voided or {}),
+        replace(layout, group_names=layout.group_names[:named]),
+        stages.group_blind,
+        tuple(movers),
+        ready.job.descent.trainable.scorer(fitted.params, layout.columns),
+        as_decider(fitted.rule, named),
+    )
+    supported = getattr(fitted.rule, "supported", [True] * len(layout.group_names))
+    by_name = dict(zip(layout.group_names, map(bool, supported), strict=False))
+    return model, Record(
+        ready.rows, ready.settings, by_name, bool(getattr(fitted.rule, "feasible", True))
+    )
+
+
+def prepare(
+    key: PRNGKeyArray, table: PrivateTable, rows: np.ndarray, plan: Plan, room: Room | None = None
+) -> Prepared:
+    """The part that runs on the host: every release before training, and the noise for the rest."""
+    stages, learner = plan.stages, plan.learner
+    ledger, allowances, kept = _opened(key, table, rows, plan)
+    people, counted = len(kept.rows if kept.members is None else kept.members), kept.counted
+    layout = room.layout if room else find_layout(allowances, table, kept.rows[counted])
+    if stages.reads_rows:  # no ε holds, and such a stage refers to groups by their index
+        layout = replace(layout, group_names=table.declared.group_names or table.layout.group_names)
+    values = table.values(layout.columns, kept.rows)
+    counted_values = {name: column[counted] for name, column in values.items()}
+    columns = survey(allowances.survey, layout.columns, counted_values, ledger.people)
+    layout = replace(layout, columns=columns)
+    largest = room.columns if room else columns
+    dataset = as_dataset(table, kept.rows, layout, largest, values)
+
+    defaults = learner.settings(ledger.people)
+    settings = replace(defaults, **plan.settings)
+    places = np.asarray(dataset.features)[counted]
+    shares = noisy_shares(allowances.scales, columns, places, ledger.people, settings.intervals)
+
+    sample_rate = min(settings.batch_size / ledger.people, 1.0)
+    steps = ROUNDS * max(round(settings.epochs / sample_rate / ROUNDS), 1)
+    signal = ledger.people / ledger.noise_multiplier
+    learning_rate = plan.learning_rate or learner.learning_rate(settings, steps, signal)
+    members = None if kept.members is None else padded(kept.members, row_capacity(people), -1)
+    usual_rate = 1 / 20 if room else sample_rate
+    descent = Descent(
+        learner.set_up(columns, shares, signal, largest),
+        ledger.spend_the_rest("Training", sample_rate, steps),
+        sample_rate * ledger.people,
+        float(settings.max_grad_norm),
+        settings.pace * (1.0 if plan.optimizer else learning_rate),
+        people,
+        members,
+        plan.optimizer,
+        _microbatch_size(usual_rate * row_capacity(people), members),
+    )
+    return Prepared(
+        _job(stages, descent, dataset, counted, layout, largest, allowances),
+        layout,
+        settings,
+        ledger,
+        len(kept.rows),
+    )
+
+
+def find_room(key: PRNGKeyArray, table: PrivateTable, rows: np.ndarray, plan: Plan) -> Room:
+    """For a search. The sizes read the rows without noise."""
+    _, allowances, kept = _opened(key, table, rows, plan)
+    layout = find_layout(allowances, table, kept.rows[kept.counted])
+
+    def largest(column: Column) -> Column:
+        if isinstance(column, Numeric):
+            return replace(column, knots=knots_between(0, 1))
+        found = table.values([column], rows[:0])[column.name].names
+        return replace(column, categories=column.categories or found[:MOST_CATEGORIES])
+
+    return Room(layout, list(map(largest, layout.columns)))
+
+
+def _opened(
+    key: PRNGKeyArray, table: PrivateTable, rows: np.ndarray, plan: Plan
+) -> tuple[Ledger, Allowances, Kept]:
+    people, budget = table.rows.people, plan.budget
+    ledger = Ledger(key, count_people(people, rows), budget.epsilon, budget.delta)
+    kept = keep_rows(ledger.stream, people, rows, table.declared.max_rows)
+    return ledger, allot(ledger, table.declared, plan.stages), kept
+
+
+def as_dataset(
+    table: PrivateTable,
+    rows: np.ndarray,
+    layout: Layout,
+    largest: Sequence[Column],
+    values: Values | None = None,
+) -> Dataset:
+    """The rows' places, padded. With no group named, stages see everyone as one group."""
+    length, named = row_capacity(len(rows)), len(layout.group_names)
+    places = np.full((length, column_capacity(len(largest))), np.nan, np.float32)
+    encode(layout.columns, values or table.values(layout.columns, rows), places)
+    groups = known_groups(Coded(table.rows.groups[rows], table.layout.group_names))
+    return Dataset(
+        places,  # type: ignore[arg-type]
+        padded(table.rows.labels[rows].astype(np.int32), length, 0),
+        padded(groups.recoded(layout.group_names, other=named), length, max(named, 1)),
+    )
+
+
+def _job(
+    stages: Stages,
+    descent: Descent,
+    rows: Dataset,
+    counted: slice | np.ndarray,
+    layout: Layout,
+    largest: Sequence[Column],
+    allowances: Allowances,
+) -> Job:
+    group_count = max(len(layout.group_names), 1)
+    is_counted = np.zeros(len(rows.labels), bool)
+    is_counted[counted] = rows.groups[counted] < group_count
+    numeric = np.zeros(0, np.int32)
+    if stages.before:  # a trial whose survey lost a column has a padding one in its place
+        room = sum(isinstance(column, Numeric) for column in largest)
+        found = np.array(stage_columns(layout.columns), np.int32)
+        numeric = padded(found, room, rows.features.shape[1] - 1)
+
+    def noise_for(stage: Stage, allowance: Allowance, knots: Any = None) -> NoiseSource:
+        if stage.reads_rows or not is_traceable(stage):
+            return LiveNoise(allowance)
+        return Tape.drawn(allowance, rehearse(_fit_stage, stage, group_count, knots))
+
+    before = zip(stages.before, allowances.before, strict=True)
+    before_noise = tuple(noise_for(*pair, stage_knots(len(numeric))) for pair in before)
+    if stages.after is None:
+        requests = rehearse(count_round, stages.limit, group_count, None)
+        limit_noise: NoiseSource = Tape.drawn(allowances.limit, requests, (ROUNDS,))
+    else:
+        limit_noise = noise_for(stages.after, allowances.limit)
+    return Job(stages, descent, rows, is_counted, numeric, before_noise, limit_noise, group_count)  # type: ignore[arg-type]
+
+
+def _fit_stage(stage: Stage, evidence: Evidence) -> Any:
+    return stage.fit(evidence)
+
+
+def _microbatch_size(batch_size: float, members: np.ndarray | None) -> int:
+    """In people. It holds a whole batch, if that fits the cache."""
+    least, most = _MICROBATCH_ROWS
+    each = 1 if members is None else members.shape[1]
+    return max(min(capacity(int(batch_size) + 1, least), most // each), 1)
