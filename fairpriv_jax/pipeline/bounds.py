@@ -18,6 +18,8 @@ _POWERS = 2.0 ** np.arange(-40, 65)
 _FIRST_EDGES = np.concatenate([-_POWERS[::-1], [0.0], _POWERS])
 _QUANTILES = 6  # a cell that holds more than one quantile's rows is cut in the next round
 _PARTS = 64
+_FIRST_SHARE = 0.5  # of the rounds' budget, since only the first finds the tails
+_TAIL_CELLS = 3
 _SIGNIFICANT = 3.75  # standard deviations of noise
 _THINNEST = 1 / 500  # of the people, in a cell that counts as filled
 _ADDRESS = re.compile(r"\S@\S+\.\w")
@@ -71,28 +73,38 @@ def _knots(
 ) -> list[tuple[float, ...]]:
     """The powers of two around well-filled cells, which follow a tail, and some quantiles."""
     ordered = [np.sort(column[~np.isnan(column)]) for column in columns]
-    share /= SURVEY_ROUNDS
-    floor = max(_SIGNIFICANT * max(allowance.std(len(columns), share), 2.0), _THINNEST * people)
 
-    def filled_cells(edges: list[np.ndarray]) -> list[np.ndarray]:
-        """Releases one histogram a column. Returns each one's cells as (low, high, count)."""
+    def counted(edges: list[np.ndarray], own_share: float) -> tuple[list[np.ndarray], float]:
+        """Releases one histogram a column, as cells of (low, high, count), and gives their floor."""
         cells = [np.stack([e[:, :-1].ravel(), e[:, 1:].ravel()], axis=1) for e in edges]
         counts = [
             np.diff(np.searchsorted(column, own))[:, 0]
             for column, own in zip(ordered, cells, strict=True)
         ]
-        counted = map(np.column_stack, zip(cells, allowance.release(counts, share), strict=True))
-        return [own[own[:, 2] > floor] for own in counted]
+        noisy = allowance.release(counts, share * own_share)
+        std = max(allowance.std(len(columns), share * own_share), 2.0)  # discrete noise has a least
+        floor = max(_SIGNIFICANT * std, _THINNEST * people)
+        return list(map(np.column_stack, zip(cells, noisy, strict=True))), floor
 
-    leaves = coarse = filled_cells([_FIRST_EDGES[None]] * len(columns))
+    cells, floor = counted([_FIRST_EDGES[None]] * len(columns), _FIRST_SHARE)
+    coarse = [own[_filled_or_tail(own[:, 2], floor)] for own in cells]
+    leaves = [own[own[:, 2] > floor] for own in cells]
     for _ in range(1, SURVEY_ROUNDS):
         crowded = [own[own[:, 2] > own[:, 2].sum() / _QUANTILES] for own in leaves]
         edges = [np.linspace(own[:, 0], own[:, 1], _PARTS + 1, axis=1) for own in crowded]
-        leaves = list(map(_refined, leaves, filled_cells(edges)))
+        cells, floor = counted(edges, (1 - _FIRST_SHARE) / (SURVEY_ROUNDS - 1))
+        leaves = list(map(_refined, leaves, [own[own[:, 2] > floor] for own in cells]))
     return [
         tuple(np.union1d(first[:, :2], _quantile_edges(last)).tolist())
         for first, last in zip(coarse, leaves, strict=True)
     ]
+
+
+def _filled_or_tail(counts: np.ndarray, floor: float) -> np.ndarray:
+    """Cells that pass the floor alone, or that are thin but pass it together with their neighbours."""
+    is_filled, window = counts > floor, np.ones(_TAIL_CELLS)
+    together = np.convolve(np.where(is_filled, 0, counts), window, "valid")
+    return is_filled | (np.convolve(together > floor * _TAIL_CELLS**0.5, window) > 0)
 
 
 def _refined(parents: np.ndarray, children: np.ndarray) -> np.ndarray:
