@@ -1,51 +1,56 @@
 """A public check that an estimator keeps the protocol's promises."""
 
-from dataclasses import replace
-
 import chex
 import jax
 import numpy as np
 
-from fairpriv_jax.chernoff.estimate import noise_curves
-from fairpriv_jax.chernoff.theory import gaussian_coefficient, information
+from fairpriv_jax.chernoff.estimate import from_log_ratios
 from fairpriv_jax.ratio import Pair, RatioEstimator
 
-_ROWS = (4000, 2000)
+_SIZES = (4000, 2000)
+_HELD_OUT = 2000  # rows of each sample
 
 
 def check_estimator(estimator: RatioEstimator, *, tolerance: float = 0.15) -> None:
-    """Raises `AssertionError`, naming the fault, unless the estimator passes on two Gaussians.
+    """Checks an estimator against the protocol, on two Gaussians.
 
     It must work under `jit` and `vmap`, ignore padding, give log p1/p0 with the right sign and no
-    term for the samples' sizes, and find C within the relative `tolerance`, with and without noise.
+    term for the samples' sizes, and find the Chernoff information, with and without noise.
+
+    Args:
+        estimator: The estimator to check.
+        tolerance: The largest relative error in Chernoff information.
+
+    Raises:
+        AssertionError: It fails. The message names the fault.
+
+    Example:
+        >>> chernoff.check_estimator(ratio.GaussianFit())  # doctest: +SKIP
     """
-    key, generator = jax.random.key(0), np.random.default_rng(0)
-    x0, x1 = (generator.normal(mean, 1, (n, 2)).astype(np.float32) for mean, n in enumerate(_ROWS))
-    rows = np.concatenate([x0, x1, np.zeros((500, 2), np.float32)])
-    pair = Pair(rows, np.array(_ROWS), np.float32(0))  # type: ignore[arg-type]
-    padded = replace(pair, rows=np.concatenate([rows[:-500], rows[-500:] + 7]))  # type: ignore[arg-type]
-    probes = np.concatenate([x0[:200], x1[:200]])
+    # N(0, I) against N(1, I) in two columns: as they are, with other padding, and with noise.
+    generator, noise_variances = np.random.default_rng(0), np.array([0, 0, 1], "f4")
+    samples = np.vstack([generator.normal(mean, 1, (n, 2)) for mean, n in enumerate(_SIZES)])
+    rows = np.array([np.vstack([samples, np.full((500, 2), fill)]) for fill in (0, 7, 0)], "f4")
+    means = np.repeat([[0], [1]], _HELD_OUT, axis=0)
+    errors = generator.normal(size=(len(means), 2))
+    held_out = np.array([means + errors * (1 + v) ** 0.5 for v in noise_variances], "f4")
 
-    def score(pair: Pair) -> jax.Array:
-        return estimator.log_ratio(estimator.fit(key, pair), probes)  # type: ignore[arg-type]
+    def score(pair: Pair, x: jax.Array) -> jax.Array:
+        return estimator.log_ratio(estimator.fit(jax.random.key(0), pair), x)
 
-    both = jax.tree.map(lambda *leaves: np.stack(leaves), pair, padded)
-    terms = np.asarray(jax.jit(jax.vmap(score))(both))
-    chex.assert_shape(terms, (2, len(probes), None), custom_message="Return shape (rows, terms).")
-    log_ratio, again = terms.sum(2)
-    error = log_ratio - (probes.sum(1) - 1)
-    _check(np.isfinite(log_ratio).all(), "The log ratio is not finite.")
-    _check(np.allclose(log_ratio, again, atol=1e-3), "The fit depends on the padding rows.")
-    _check(np.corrcoef(log_ratio, probes.sum(1))[0, 1] > 0, "The sign is that of log p0/p1.")
-    _check(abs(np.median(error)) < 0.3, f"The log ratio is offset by {np.median(error):.2f}.")
-
-    curves = noise_curves(key, [(x0, x1)], [0.0, 1.0], estimator=estimator)
-    for variance, value in enumerate(curves.value[0], start=1):
-        truth = information(gaussian_coefficient(np.zeros(2), variance, np.ones(2), variance)).value
-        _check(
-            abs(value / truth - 1) <= tolerance,
-            f"C is {value:.3f}, where it should be {truth:.3f}.",
-        )
+    pairs = Pair(rows, np.tile(_SIZES, (3, 1)), noise_variances)  # type: ignore[arg-type]
+    terms = np.asarray(jax.jit(jax.vmap(score))(pairs, held_out))
+    chex.assert_shape(terms, (3, len(means), None), custom_message="Return shape (rows, terms).")
+    found, exact = terms.sum(2), (held_out.sum(2) - 1) / (1 + noise_variances[:, None])
+    offset = np.median(found[0] - exact[0])
+    _check(np.isfinite(found).all(), "The log ratio is not finite.")
+    _check(np.allclose(found[0], found[1], atol=1e-3), "The fit depends on the padding rows.")
+    _check(np.cov(found[0], exact[0])[0, 1] > 0, "The log ratio is flat, or has the wrong sign.")
+    _check(abs(offset) < 0.3, f"The log ratio is offset by {offset:.2f}.")
+    for case in 0, 2:
+        # The exact ratio is read on the same rows, which cancels their sampling error.
+        value, truth = (from_log_ratios(*np.split(f[case], 2)).value for f in (found, exact))
+        _check(abs(value / truth - 1) <= tolerance, f"C is {value:.3f}, not {truth:.3f}.")
 
 
 def _check(condition: object, message: str) -> None:

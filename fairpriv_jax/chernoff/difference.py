@@ -12,7 +12,18 @@ FLAT = 0.05
 
 
 class Difference(NamedTuple):
-    """One group's Chernoff information minus another's, with a 95% interval."""
+    """One group's Chernoff information minus another's, with a 95% confidence interval.
+
+    Attributes:
+        value: The signed difference, in nats.
+        lower: The interval's lower end.
+        upper: Its upper end.
+        reliable: Whether both estimates are reliable.
+
+    Example:
+        >>> chernoff.Difference(0.3, 0.2, 0.4, True).lower
+        0.2
+    """
 
     value: np.ndarray
     lower: np.ndarray
@@ -21,7 +32,19 @@ class Difference(NamedTuple):
 
 
 class Verdict(StrEnum):
-    """How the size of the difference moves as noise grows."""
+    """How the size of the difference moves as noise grows.
+
+    Attributes:
+        RISES: It exceeds its first size somewhere, or it grows somewhere and never shrinks.
+        FALLS: It is smaller at some level than at a lower one.
+        CROSSES: The difference changes sign.
+        FLAT: It varies by at most 0.05 nats.
+        CANNOT_TELL: The intervals support none of these.
+
+    Example:
+        >>> print(chernoff.Verdict.CANNOT_TELL)
+        cannot tell
+    """
 
     RISES = "rises"
     FALLS = "falls"
@@ -31,7 +54,21 @@ class Verdict(StrEnum):
 
 
 def signed_difference(first: Estimate, second: Estimate) -> Difference:
-    """Subtracts independent estimates. The sign stays, since an absolute value is biased near 0."""
+    """Subtracts independent estimates. The sign stays, since an absolute value is biased near 0.
+
+    Args:
+        first: One group's estimate, or its curve over noise.
+        second: Another group's, of the same shape.
+
+    Returns:
+        `first` minus `second`, with their errors added in quadrature.
+
+    Example:
+        >>> first = chernoff.Estimate(value=2.0, lower=1.7, upper=2.3, u=0.5, status=0)
+        >>> second = chernoff.Estimate(value=1.0, lower=0.6, upper=1.4, u=0.5, status=0)
+        >>> print(chernoff.signed_difference(first, second).lower.round(2))
+        0.5
+    """
     value = np.asarray(first.value - second.value)
     return Difference(
         value,
@@ -42,7 +79,20 @@ def signed_difference(first: Estimate, second: Estimate) -> Difference:
 
 
 def verdict(difference: Difference) -> Verdict:
-    """Reads a curve ordered by rising noise. A trend needs two intervals that do not overlap."""
+    """Reads the trend of a difference. A trend needs two intervals that do not overlap.
+
+    Args:
+        difference: A curve, ordered by rising noise. Only its reliable levels count.
+
+    Returns:
+        The trend that the intervals support.
+
+    Example:
+        >>> value, reliable = np.array([0.1, 0.3, 0.5]), np.ones(3, bool)
+        >>> curve = chernoff.Difference(value, value - 0.05, value + 0.05, reliable)
+        >>> print(chernoff.verdict(curve))
+        rises
+    """
     lower, upper = difference.lower[difference.reliable], difference.upper[difference.reliable]
     if len(lower) < 2:
         return Verdict.CANNOT_TELL

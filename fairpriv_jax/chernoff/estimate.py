@@ -17,7 +17,7 @@ from fairpriv_jax.chernoff.status import Estimate
 from fairpriv_jax.core import host_generator
 from fairpriv_jax.errors import require
 from fairpriv_jax.progress import Progress, silent
-from fairpriv_jax.ratio import Pair, RatioEstimator, TimeScore
+from fairpriv_jax.ratio import Pair, RatioEstimator
 from fairpriv_jax.sweeps import SweepOptions, map_lanes, stack
 
 FEWEST_ROWS = 20
@@ -35,7 +35,20 @@ def chernoff_information(
 ) -> Estimate:
     """Estimates the Chernoff information between the distributions behind two samples.
 
-    Each sample has one row an observation, or is a vector of scalar observations.
+    Args:
+        key: A JAX random key.
+        x0: At least 20 independent observations, as (rows, columns) or a vector.
+        x1: The other sample, with the same columns.
+        estimator: A density-ratio estimator, or a `Recipe`.
+
+    Returns:
+        The estimate in nats, with its 95% confidence interval.
+
+    Example:
+        >>> z0, z1 = np.random.default_rng(0).normal(size=(2, 5000, 2))
+        >>> found = chernoff.chernoff_information(jax.random.key(0), z0, z1 + 2)  # doctest: +SKIP
+        >>> print(f"{found.value:.1f}")  # doctest: +SKIP
+        1.0
     """
     first, second = _checked(x0, x1)
     pooled = _distinct_columns(np.concatenate([first, second]))
@@ -56,24 +69,54 @@ def noise_curves(
     progress: Progress = silent,
     **options: Unpack[SweepOptions],
 ) -> Estimate:
-    """Chernoff information of each pair in `samples`, after Gaussian noise of each variance.
+    """Estimates the Chernoff information of several pairs, at several levels of Gaussian noise.
 
-    All are lanes of one compiled sweep, which takes the `options`.
-    The result's leaves have shape (pairs, variances).
+    All are runs of one compiled sweep.
+
+    Args:
+        key: A JAX random key.
+        samples: Pairs (x0, x1), all with the same columns. Their sizes may differ.
+        noise_variances: Variances of the noise added to each column, in the columns' own units.
+        estimator: A density-ratio estimator, or a `Recipe`.
+        progress: Called with the runs done and the runs in all.
+        **options: `chunk_size`, `memory` and `checkpoint`, as for `sweep`.
+
+    Returns:
+        An estimate whose fields have shape (pairs, variances).
+
+    Example:
+        >>> z0, z1 = np.random.default_rng(0).normal(size=(2, 5000, 2))
+        >>> key, samples = jax.random.key(0), [(z0, z1 + 2)]
+        >>> chernoff.noise_curves(key, samples, [0, 1]).value.round(1)  # doctest: +SKIP
+        array([[1. , 0.5]]...)
     """
     recipe = _as_recipe(estimator)
     fit_key, review_key = jax.random.split(key)
     curves = over_noise(
         cross_fit, fit_key, samples, noise_variances, recipe, progress=progress, **options
     )
-    if recipe.read_out is pooled_read_out and isinstance(recipe.estimator, TimeScore):
+    if recipe.cross_checked:
         checked = [_checked(*sample) for sample in samples]
         return reviewed(host_generator(review_key), curves, checked, noise_variances)
     return curves
 
 
 def from_log_ratios(at_x0: ArrayLike, at_x1: ArrayLike) -> Estimate:
-    """Reads C from log p1/p0 at rows of each sample, which its fit must not have seen."""
+    """Reads Chernoff information from log density ratios that were computed elsewhere.
+
+    Args:
+        at_x0: log p1/p0 at rows of the first sample that the fit has not seen.
+        at_x1: The same, at rows of the second.
+
+    Returns:
+        The estimate in nats, with its 95% confidence interval.
+
+    Example:
+        >>> z0, z1 = np.random.default_rng(0).normal(size=(2, 5000))
+        >>> found = chernoff.from_log_ratios(2 * z0 - 2, 2 * z1 + 2)  # doctest: +SKIP
+        >>> print(f"{found.value:.1f}")  # doctest: +SKIP
+        0.5
+    """
     first, second = _checked(*(np.clip(np.asarray(f, float), -1e3, 1e3) for f in (at_x0, at_x1)))
     terms = np.concatenate([first, second], dtype=np.float32)
     membership = np.repeat(np.eye(2, dtype=np.float32), [len(first), len(second)], axis=1)
@@ -103,8 +146,8 @@ def over_noise(
     grid = np.meshgrid(
         np.arange(len(samples)), np.array(noise_variances, np.float32), indexing="ij"
     )
-    lanes = map_lanes(
-        _lane_of(function),
+    runs = map_lanes(
+        _run_of(function),
         fit_key,
         tuple(axis.ravel() for axis in grid),
         pairs,
@@ -112,17 +155,17 @@ def over_noise(
         progress=progress,
         **options,
     )
-    return jax.tree.map(lambda leaf: leaf.reshape(grid[0].shape + leaf.shape[1:]), lanes)
+    return jax.tree.map(lambda leaf: leaf.reshape(grid[0].shape + leaf.shape[1:]), runs)
 
 
 @cache
-def _lane_of(function: Callable[..., Any]) -> Callable[..., Any]:
-    def lane(key: PRNGKeyArray, place: tuple, pairs: Pair, recipe: Recipe) -> PyTree:
+def _run_of(function: Callable[..., Any]) -> Callable[..., Any]:
+    def run(key: PRNGKeyArray, place: tuple, pairs: Pair, recipe: Recipe) -> PyTree:
         index, noise_variance = place
         pair = jax.tree.map(lambda leaf: leaf[index], pairs)
         return function(key, replace(pair, noise_variance=noise_variance), recipe)
 
-    return lane
+    return run
 
 
 def _as_recipe(estimator: RatioEstimator | Recipe) -> Recipe:

@@ -18,20 +18,63 @@ _HEAVY_TIES = 0.05  # the chance that two rows share a column's value
 
 @pytree
 class Recipe:
-    """An estimator and how it is read. With one fold, it is read on its own training rows."""
+    """An estimator, and how Chernoff information is read from it.
+
+    Attributes:
+        estimator: A density-ratio estimator; `ratio.TimeScore()` by default.
+        read_out: Takes the log ratios at the rows to an `Estimate`.
+        folds: The folds for cross-fitting. With one, the fit is read on its own training rows.
+
+    Example:
+        >>> chernoff.Recipe(ratio.GaussianFit(), folds=2).estimator
+        GaussianFit()
+    """
 
     estimator: RatioEstimator = field(default_factory=TimeScore)
     read_out: ReadOut = field(default=pooled_read_out, metadata=STATIC)
     folds: int = field(default=4, metadata=STATIC)
 
+    @property
+    def cross_checked(self) -> bool:
+        """Whether the estimator asks for cross-checks. They suit only the default read-out."""
+        return getattr(self.estimator, "cross_check", False) and self.read_out is pooled_read_out
+
 
 def paper_recipe(*, steps: int = 30_000) -> Recipe:
-    """The paper's joint network, bridge, loss, schedule and read-out."""
+    """The Chernoff paper's joint network, bridge, loss, schedule and read-out.
+
+    Args:
+        steps: The training steps.
+
+    Returns:
+        A recipe to pass as `estimator=`.
+
+    Example:
+        >>> chernoff.paper_recipe(steps=1000).folds
+        1
+    """
     return Recipe(paper_estimator(steps=steps), one_sided_read_out, folds=1)
 
 
 def cross_fit(key: PRNGKeyArray, pair: Pair, recipe: Recipe) -> Estimate:
-    """The rows of `pair` must be in random order within each sample."""
+    """Estimates Chernoff information as a pure function, for use under `jit` and `vmap`.
+
+    It leaves out the cross-checks that `noise_curves` makes on the host.
+
+    Args:
+        key: A JAX random key.
+        pair: The two samples, each in random order.
+        recipe: The estimator, its read-out and the number of folds.
+
+    Returns:
+        The estimate in nats, with its 95% confidence interval.
+
+    Example:
+        >>> pair = ratio.Pair(jnp.zeros((200, 3)), jnp.array([120, 80]))
+        >>> recipe = chernoff.Recipe(ratio.GaussianFit())
+        >>> jax.eval_shape(chernoff.cross_fit, jax.random.key(0), pair, recipe).value.shape
+        ()
+    """
     estimate = recipe.read_out(cross_fitted_scores(key, pair, recipe))
     return estimate.doubted(_has_heavy_ties(pair), Status.TIED)
 

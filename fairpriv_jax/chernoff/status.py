@@ -28,9 +28,20 @@ _REASONS = {
 
 @pytree
 class Estimate:
-    """Chernoff information in nats, with a 95% interval and the optimal exponent `u`.
+    """Chernoff information in nats, with a 95% confidence interval.
 
     When it is not `reliable`, rely on `lower` alone: `value` is a guess, and `upper` is infinite.
+
+    Attributes:
+        value: The estimate.
+        lower: The interval's lower end.
+        upper: Its upper end.
+        u: The exponent that minimises ∫ p0^(1−u) p1^u.
+        status: 0 if it is `reliable`, or else a code that `reason` explains.
+
+    Example:
+        >>> print(chernoff.Estimate(value=0.5, lower=0.45, upper=0.58, u=0.5, status=0))
+        0.5 (95%: 0.45 to 0.58)
     """
 
     value: Float[Array, "..."]

@@ -25,11 +25,33 @@ _IMPOSSIBLE = -1e30  # a log density that stands for −∞, and keeps gradients
 
 
 class Information(NamedTuple):
+    """What `information` returns.
+
+    Attributes:
+        value: The Chernoff information, in nats.
+        u: The exponent that minimises ∫ p0^(1−u) p1^u.
+
+    Example:
+        >>> print(f"{chernoff.information(lambda u: 2 * u * (u - 1)).u:.2f}")
+        0.50
+    """
+
     value: Array
     u: Array
 
 
 class Exponents(NamedTuple):
+    """What `error_exponents` returns. Each error rate is at most e^−exponent.
+
+    Attributes:
+        false_positive: The exponent of the false-positive rate.
+        false_negative: The exponent of the false-negative rate.
+
+    Example:
+        >>> print(f"{chernoff.error_exponents(lambda u: 2 * u * (u - 1)).false_positive:.2f}")
+        0.50
+    """
+
     false_positive: Array
     false_negative: Array
 
@@ -37,7 +59,21 @@ class Exponents(NamedTuple):
 def gaussian_coefficient(
     mean0: ArrayLike, covariance0: ArrayLike, mean1: ArrayLike, covariance1: ArrayLike
 ) -> LogCoefficient:
-    """Λ in closed form. A covariance is a matrix, a vector of variances, or one variance."""
+    """The log Chernoff coefficient of two Gaussians, in closed form.
+
+    Args:
+        mean0: The mean of P0.
+        covariance0: Its covariance: a matrix, a vector of variances, or one variance.
+        mean1: The mean of P1.
+        covariance1: Its covariance.
+
+    Returns:
+        The function Λ(u) = log ∫ p0^(1−u) p1^u.
+
+    Example:
+        >>> print(f"{chernoff.gaussian_coefficient(0.0, 1.0, 2.0, 1.0)(0.5):.2f}")
+        -0.50
+    """
     shift = jnp.atleast_1d(jnp.asarray(mean1, float) - jnp.asarray(mean0, float))
     width = max(len(jnp.atleast_1d(part)) for part in (shift, covariance0, covariance1))
     shift = jnp.broadcast_to(shift, width)
@@ -62,10 +98,25 @@ def gaussian_coefficient(
 def sampled_coefficient(
     key: PRNGKeyArray, p0: Distribution, p1: Distribution, *, draws: int = 200_000
 ) -> LogCoefficient:
-    """Λ for two numpyro distributions, by importance sampling from their even mixture.
+    """The log Chernoff coefficient of two distributions, by importance sampling from their mixture.
 
-    Batch dimensions count as independent columns. For u in (0, 1) the error is at most about
-    √(e^C / draws). Gradients leave out any movement of a support's edge.
+    For u in (0, 1) the error is at most about √(e^C / draws). Gradients leave out any movement of
+    a support's edge.
+
+    Args:
+        key: A JAX random key.
+        p0: A numpyro distribution. Batch dimensions count as independent columns.
+        p1: Another, over the same columns.
+        draws: The draws from each.
+
+    Returns:
+        The function Λ(u) = log ∫ p0^(1−u) p1^u.
+
+    Example:
+        >>> from numpyro.distributions import Normal
+        >>> key, p0, p1 = jax.random.key(0), Normal(0.0), Normal(2.0)
+        >>> print(f"{chernoff.sampled_coefficient(key, p0, p1)(0.5):.1f}")  # doctest: +SKIP
+        -0.5
     """
     first_key, second_key = jax.random.split(key)
     x = jnp.concatenate([p0.sample(first_key, (draws,)), p1.sample(second_key, (draws,))])
@@ -78,13 +129,37 @@ def sampled_coefficient(
 
 
 def information(log_coefficient: LogCoefficient) -> Information:
-    """C = −min Λ, found by bisecting on the slope as in Nielsen (2022)."""
+    """The Chernoff information C = −min Λ, by bisection on the slope as in Nielsen (2022).
+
+    Args:
+        log_coefficient: Λ, from `gaussian_coefficient`, `sampled_coefficient` or your own formula.
+
+    Returns:
+        C in nats, and the u at which Λ is least.
+
+    Example:
+        >>> print(f"{chernoff.information(lambda u: 2 * u * (u - 1)).value:.2f}")
+        0.50
+    """
     u = _tilt(log_coefficient, 0.0, 0.0, 1.0)
     return Information(-log_coefficient(u), u)
 
 
 def error_exponents(log_coefficient: LogCoefficient, threshold: Scalar = 0.0) -> Exponents:
-    """For the test log p1/p0 > `threshold`. Each error rate is at most e^−exponent."""
+    """The error exponents of the likelihood-ratio test log p1/p0 > `threshold`.
+
+    Args:
+        log_coefficient: Λ, as for `information`.
+        threshold: The test's threshold.
+
+    Returns:
+        The exponents of the false-positive and false-negative rates.
+
+    Example:
+        >>> exponents = chernoff.error_exponents(lambda u: 2 * u * (u - 1), threshold=2.0)
+        >>> print(f"{exponents.false_positive:.2f}")
+        2.00
+    """
     u = _tilt(log_coefficient, threshold, -_LARGEST_TILT, _LARGEST_TILT + 1)
     above, below = jnp.maximum(u, 0.0), jnp.minimum(u, 1.0)
     return Exponents(
@@ -96,7 +171,20 @@ def error_exponents(log_coefficient: LogCoefficient, threshold: Scalar = 0.0) ->
 def overall_exponent(
     log_coefficient: LogCoefficient, *, prior: Scalar = 0.5, threshold: Scalar = 0.0
 ) -> Array:
-    """The exponent of the overall error when a share `prior` is positive (Definition B.3)."""
+    """The exponent of a likelihood-ratio test's overall error (the paper's Definition B.3).
+
+    Args:
+        log_coefficient: Λ, as for `information`.
+        prior: The share of rows that are positive.
+        threshold: The test's threshold on log p1/p0.
+
+    Returns:
+        The smaller of the two error exponents, after weighting each by its class's share.
+
+    Example:
+        >>> print(f"{chernoff.overall_exponent(lambda u: 2 * u * (u - 1), prior=0.4):.2f}")
+        0.32
+    """
     false_positive, false_negative = error_exponents(log_coefficient, threshold)
     return jnp.minimum(
         false_positive - jnp.log(2 * (1 - prior)), false_negative - jnp.log(2 * prior)
@@ -104,7 +192,19 @@ def overall_exponent(
 
 
 def bayes_error_bound(log_coefficient: LogCoefficient, *, prior: Scalar = 0.5) -> Array:
-    """An upper bound on the best classifier's error. It is e^−C / 2 at equal priors."""
+    """The Chernoff bound on the best classifier's error.
+
+    Args:
+        log_coefficient: Λ, as for `information`.
+        prior: The share of rows that are positive.
+
+    Returns:
+        An upper bound on the Bayes error. It is e^−C / 2 at equal priors.
+
+    Example:
+        >>> print(f"{chernoff.bayes_error_bound(lambda u: 2 * u * (u - 1)):.2f}")
+        0.30
+    """
 
     def weighted(u: Array) -> Array:
         return (1 - u) * jnp.log1p(-prior) + u * jnp.log(prior) + log_coefficient(u)

@@ -19,10 +19,18 @@ _WINDOWS = np.linspace(0, 1, 101)
 
 
 class TradeOff(NamedTuple):
-    """Accuracy at each limit on the gap, from 0 to the gap of the best unconstrained classifiers.
+    """Accuracy at each limit on the fairness gap. Each field has shape (noise variances, limits).
 
-    In `one_group` the group with the best rate keeps its threshold, as in the paper. In `front`
-    every threshold may move. The last axis runs over `gap`.
+    Attributes:
+        gap: The limits, from 0 to the gap of the best unconstrained classifiers.
+        one_group: The accuracy if the group with the best rate keeps its threshold, as in the
+            Chernoff paper.
+        front: The accuracy if every threshold may move.
+
+    Example:
+        >>> curves = chernoff.TradeOff(*np.array([[0.0, 0.2], [0.7, 0.9], [0.8, 0.9]]))
+        >>> print(curves.slope(curves.front).round(2))
+        0.5
     """
 
     gap: np.ndarray
@@ -44,9 +52,26 @@ def trade_off_curves(
     metric: Rate = "tpr",
     progress: Progress = silent,
 ) -> TradeOff:
-    """`samples` holds each group's negative and positive rows. The first axis runs over noise.
+    """Fairness-accuracy curves of one classifier for each group, under Gaussian input noise.
 
     Classifiers are fitted on noisy rows, and scored on other noisy rows.
+
+    Args:
+        key: A JAX random key.
+        samples: Each group's negative rows and positive rows.
+        noise_variances: Variances of the noise added to each column.
+        classifier: A density-ratio estimator, whose log ratio is the classifier's score.
+        metric: The rate to equalise: "tpr" for true positives, or "fpr" for false positives.
+        progress: Called with the runs done and the runs in all.
+
+    Returns:
+        The curves at each noise variance.
+
+    Example:
+        >>> z = np.random.default_rng(0).normal(size=(4, 5000))
+        >>> key, groups = jax.random.key(0), [(z[0], z[1] + 1), (z[2], z[3] + 3)]
+        >>> chernoff.trade_off_curves(key, groups, [0]).gap[:, -1].round(1)  # doctest: +SKIP
+        array([0.2])
     """
     require(metric in ("tpr", "fpr"), f"metric {metric!r} is not tpr or fpr.")
     recipe = Recipe(classifier, folds=2)

@@ -39,10 +39,8 @@ def padded_boxes(scenarios: ArrayLike, reference: ArrayLike, *, capacity: int = 
     size = max(capacity, 2 ** (max(len(own) for d in distinct for own, _ in d) - 1).bit_length())
     slots = (1, 2, 8)[m - 2] * size
     slots *= 2 ** ((max(c.shape[1] for c in corners) - 1) // slots).bit_length()
-    levels, indices = (
-        np.zeros((len(corners), m, size)),
-        np.zeros((2, len(corners), m, slots), np.int32),
-    )
+    levels = np.zeros((len(corners), m, size))
+    indices = np.zeros((2, len(corners), m, slots), np.int32)
     for s, j in np.ndindex(len(corners), m):
         own, places = distinct[s][j]
         levels[s, j] = own[np.arange(size).clip(1, len(own) - 1)]
@@ -50,7 +48,7 @@ def padded_boxes(scenarios: ArrayLike, reference: ArrayLike, *, capacity: int = 
     return Boxes(levels, *indices)  # type: ignore[arg-type]
 
 
-def log_ehvi(mean: Float[Array, "*n m"], deviation: Float[Array, "*n m"], boxes: Boxes) -> Array:
+def log_ehvi(mean: Float[Array, "*n m"], std: Float[Array, "*n m"], boxes: Boxes) -> Array:
     """For points whose outcomes are independent Gaussians. Its gradient is always finite.
 
     Within a box the improvement is a product over objectives, and so is its expectation.
@@ -60,8 +58,8 @@ def log_ehvi(mean: Float[Array, "*n m"], deviation: Float[Array, "*n m"], boxes:
     for j, (levels, lower, upper) in enumerate(
         zip(boxes.levels, boxes.lower, boxes.upper, strict=True)
     ):
-        z = jnp.subtract.outer(levels, mean[..., j]) / deviation[..., j]
-        below = (jnp.log(deviation[..., j]) + _log_expected_shortfall(z)).at[0].set(_NOTHING)
+        z = jnp.subtract.outer(levels, mean[..., j]) / std[..., j]
+        below = (jnp.log(std[..., j]) + _log_expected_shortfall(z)).at[0].set(_NOTHING)
         total += below[upper]
         share *= 1 - jnp.exp(jnp.minimum(below[lower] - below[upper], -1e-12))
     peak = jax.lax.stop_gradient(jnp.max(total, axis=0))

@@ -7,7 +7,18 @@ from fairpriv_jax.errors import require
 
 
 def is_non_dominated(outcomes: ArrayLike) -> np.ndarray:
-    """Marks the rows that no other row beats. A row that is not finite is never marked."""
+    """Finds the Pareto front. Every objective is minimised.
+
+    Args:
+        outcomes: An array of (rows, objectives).
+
+    Returns:
+        A mask of the finite rows that no other row dominates.
+
+    Example:
+        >>> pareto.is_non_dominated([(1, 2), (2, 1), (2, 2)])
+        array([ True,  True, False])
+    """
     points = np.asarray(outcomes, np.float64)
     marked = np.asarray(np.isfinite(points).all(1))
     # Only a row that is still marked needs to strike out the rows that it beats.
@@ -18,7 +29,19 @@ def is_non_dominated(outcomes: ArrayLike) -> np.ndarray:
 
 
 def hypervolume(outcomes: ArrayLike, reference: ArrayLike) -> float:
-    """The exact volume that the outcomes dominate, up to the reference point."""
+    """The exact hypervolume indicator. Every objective is minimised.
+
+    Args:
+        outcomes: An array of (rows, objectives). Rows that are not finite count for nothing.
+        reference: The reference point, with an upper limit for each objective.
+
+    Returns:
+        The volume that the outcomes dominate, up to the reference point.
+
+    Example:
+        >>> pareto.hypervolume([(1, 2), (2, 1)], reference=(3, 3))
+        3.0
+    """
     lower, upper = improvement_boxes(outcomes, reference)
     # What a box leaves of its column along the first objective is dominated.
     depth = np.asarray(reference)[0] - upper[:, 0]

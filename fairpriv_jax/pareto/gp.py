@@ -38,7 +38,7 @@ class Posterior:
     def predict(
         self, x: Float[Array, "n d"]
     ) -> tuple[Float[Array, "*scenarios n"], Float[Array, " n"]]:
-        """Mean and deviation of the noise-free function."""
+        """Mean and standard deviation of the noise-free function."""
         whitened = self._whitened(x)
         variance = self.hyperparameters["variance"] + _OFFSET - jnp.sum(whitened**2, axis=1)
         return self.whitened_targets @ whitened.T, jnp.sqrt(jnp.maximum(variance, 1e-12))
@@ -46,10 +46,10 @@ class Posterior:
     def believing(self, x: Float[Array, " d"]) -> "Posterior":
         """Adds an observation of the mean at `x`, by one more row of the factor."""
         seen, (whitened,) = self.observations, self._whitened(x[None])
-        mean, (deviation,) = self.predict(x[None])
+        mean, (std,) = self.predict(x[None])
         place = seen.mask.sum()
         row = (-whitened @ self.inverse_factor).at[place].set(1.0)
-        row /= jnp.sqrt(deviation**2 + self.hyperparameters["noise"] + _JITTER)
+        row /= jnp.sqrt(std**2 + self.hyperparameters["noise"] + _JITTER)
         grown = Observations(
             seen.inputs.at[place].set(x),
             seen.targets.at[..., place].set(mean[..., 0]),
@@ -107,12 +107,8 @@ def likelihood_slopes(posterior: Posterior) -> tuple[Float[Array, " p"], Float[A
     Both are in the logarithms of the length scales, the noise and the variance, in that order. The
     information stands in for the negative Hessian, and costs little more than the gradient.
     """
-    fitted, seen, inverse = (
-        posterior.hyperparameters,
-        posterior.observations,
-        posterior.inverse_factor,
-    )
-    pairs = jnp.outer(seen.mask, seen.mask)
+    fitted, seen = posterior.hyperparameters, posterior.observations
+    inverse, pairs = posterior.inverse_factor, jnp.outer(seen.mask, seen.mask)
     kernel, fall = (part * pairs for part in _kernel(fitted, seen.inputs, seen.inputs))
     x = seen.inputs / fitted["length_scales"]
 

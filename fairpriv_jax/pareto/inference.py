@@ -1,5 +1,7 @@
 """A GP's hyperparameters: their priors as a numpyro model, fitted by MAP or by NUTS."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpyro
@@ -10,12 +12,22 @@ from jaxtyping import Array, PRNGKeyArray
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import potential_energy
 
+from fairpriv_jax.core import Scalar
 from fairpriv_jax.pareto import gp
 
 _MOST_STEPS = 24
 _LONGEST_STEP = 2.0  # in any logarithm
 _TOLERANCE = 0.05  # in log density
 _WARM_UP, _DRAWS, _THINNING = 96, 8, 8
+
+
+class _NewtonState(NamedTuple):
+    logs: Array  # the best point so far
+    direction: Array
+    energy: Scalar = jnp.inf
+    radius: Scalar = _LONGEST_STEP  # of the trust region
+    expected_gain: Scalar = jnp.inf
+    steps: int | Array = 0
 
 
 def priors(d: int) -> gp.Hyperparameters:
@@ -43,9 +55,9 @@ def fit_map(observations: gp.Observations) -> gp.Hyperparameters:
     def prior_energy(logs: Array) -> Array:
         return potential_energy(priors, (d,), {}, unravel(logs))
 
-    def step(carry: tuple) -> tuple:
-        best, move, lowest, reach, count, _ = carry
-        logs = best + move * jnp.minimum(1, reach / (jnp.abs(move).max() + 1e-12))
+    def step(state: _NewtonState) -> _NewtonState:
+        share = jnp.minimum(1, state.radius / (jnp.abs(state.direction).max() + 1e-12))
+        logs = state.logs + share * state.direction
         posterior = gp.condition(unravel(jnp.exp(logs)), observations)
         energy, slope = jax.value_and_grad(prior_energy)(logs)
         energy -= posterior.log_likelihood()
@@ -53,17 +65,20 @@ def fit_map(observations: gp.Observations) -> gp.Hyperparameters:
         # The information misses the curvature of a parameter that the targets barely fix.
         information += jnp.diag(jnp.minimum(jnp.abs(gradient), 10) / 2 + 0.3)
         onward = jnp.linalg.solve(information + jax.hessian(prior_energy)(logs), gradient - slope)
-        taken = logs, onward, energy, jnp.minimum(1.5 * reach, _LONGEST_STEP)
-        shortened = best, move, lowest, jnp.abs(logs - best).max() / 3
-        promise = jnp.where(energy < lowest, onward @ (gradient - slope) / 2, 10 * reach)
-        return *optax.tree.where(energy < lowest, taken, shortened), count + 1, promise
+        wider = jnp.minimum(1.5 * state.radius, _LONGEST_STEP)
+        taken = _NewtonState(logs, onward, energy, wider, onward @ (gradient - slope) / 2)
+        refused = state._replace(
+            radius=jnp.abs(logs - state.logs).max() / 3, expected_gain=10 * state.radius
+        )
+        chosen = optax.tree.where(energy < state.energy, taken, refused)
+        return chosen._replace(steps=state.steps + 1)
 
-    logs, *_ = jax.lax.while_loop(
-        lambda carry: (carry[4] < _MOST_STEPS) & (carry[5] > _TOLERANCE),
+    final = jax.lax.while_loop(
+        lambda state: (state.steps < _MOST_STEPS) & (state.expected_gain > _TOLERANCE),
         step,
-        (start, jnp.zeros_like(start), jnp.inf, _LONGEST_STEP, 0, jnp.inf),
+        _NewtonState(start, jnp.zeros_like(start)),
     )
-    return unravel(jnp.exp(logs))
+    return unravel(jnp.exp(final.logs))
 
 
 def sample_nuts(key: PRNGKeyArray, observations: gp.Observations) -> gp.Hyperparameters:

@@ -21,16 +21,14 @@ def rank_candidates(
     generator: np.random.Generator, surrogate: Surrogate, reference: np.ndarray
 ) -> np.ndarray:
     """Inputs in their own units, the most promising first."""
-    units, believed = surrogate.believed()
+    space, (units, believed) = surrogate.modelling.space, surrogate.believed()
     boxes = padded_boxes(believed, reference, capacity=len(surrogate.units) // 2)
     front = units[is_non_dominated(believed.mean(0))]
     reach = generator.choice([0.03, 0.1, 0.3], (_CANDIDATES, 1))
     near = generator.normal(generator.choice(front, _CANDIDATES), reach).clip(0, 1)
     drawn = np.vstack([generator.random(near.shape), near])
-    snapped = to_unit(surrogate.modelling.space, from_unit(surrogate.modelling.space, drawn))
-    return from_unit(
-        surrogate.modelling.space, np.asarray(_score_and_climb(surrogate, boxes, snapped))
-    )
+    snapped = to_unit(space, from_unit(space, drawn))
+    return from_unit(space, np.asarray(_score_and_climb(surrogate, boxes, snapped)))
 
 
 @jax.jit

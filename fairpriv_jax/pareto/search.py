@@ -44,12 +44,27 @@ class MinimizeOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Search:
-    """A search so far. `inputs` and `outcomes` hold the finished trials, in order."""
+    """The immutable state of a search.
+
+    Attributes:
+        modelling: The space, and how the Gaussian processes model the objectives.
+        reference: The hypervolume's reference point.
+        strategy: "ehvi", "random" or "grid".
+        design: Inputs fixed in advance, which are asked first.
+        inputs: The finished trials' inputs, in order.
+        outcomes: Their outcomes. `on_front` marks those that no other dominates.
+        pending: Inputs that have been asked and not yet told.
+
+    Example:
+        >>> search = pareto.start(jax.random.key(0), [(0, 1)], reference=(3, 3), evaluations=8)
+        >>> pareto.tell(search, [[0.1], [0.9]], [(1, 1), (2, 2)]).on_front
+        array([ True, False])
+    """
 
     modelling: Modelling
     reference: np.ndarray
     strategy: Strategy
-    design: np.ndarray  # inputs fixed in advance, which are asked first
+    design: np.ndarray
     inputs: np.ndarray
     outcomes: np.ndarray
     pending: np.ndarray
@@ -73,12 +88,29 @@ def start(
     guesses: ArrayLike = (),
     initial: int | None = None,
 ) -> Search:
-    """Plans a search. `bounds` has a (low, high) pair or a `Dimension` for each input.
+    """Plans a search, for `ask` and `tell`. Every objective is minimised.
 
-    Every objective is minimised, and only outcomes below `reference` add hypervolume. Objectives
-    that `known` gives exactly must come last. `guesses` are inputs to try before any other, and
-    `initial` more are spread over the space before the GPs take over. The search improves the
-    noise-free front, or with `keep_luck` the front of the outcomes as they came.
+    Args:
+        key: A JAX random key.
+        bounds: A (low, high) pair or a `Dimension` for each input.
+        reference: An upper limit for each of two to four objectives. Only outcomes below it add
+            hypervolume.
+        evaluations: The trials planned, which set the size of the first design.
+        strategy: "ehvi" for expected hypervolume improvement, "random" or "grid".
+        known: A JAX function from inputs (n, d) to the exact values of the last objectives (n, k).
+        warp: The scale on which the Gaussian processes model the outcomes.
+        inference: "map", or the slower "nuts", for their hyperparameters.
+        keep_luck: Whether to improve the front of the noisy outcomes, not the noise-free one.
+        guesses: Inputs to try before any other.
+        initial: The number of Sobol points after those, before the Gaussian processes take over.
+
+    Returns:
+        A search with no trials.
+
+    Example:
+        >>> key = jax.random.key(0)
+        >>> pareto.start(key, [(0, 1)], reference=(3, 3), evaluations=8).design.shape
+        (4, 1)
     """
     space = tuple(b if isinstance(b, Dimension) else _dimension(b) for b in bounds)  # type: ignore[union-attr]
     limit = np.asarray(reference, np.float64)
@@ -99,22 +131,30 @@ def start(
     elif strategy == "ehvi":
         count = min(2 * (d + 1), max(evaluations // 2, 1)) if initial is None else initial
         design = qmc.Sobol(d, seed=generator).random_base2(int(count).bit_length())[:count]
-    none = np.empty((0, d))
-    outcomes = np.empty((0, len(limit)))
     design = from_unit(space, np.vstack([to_unit(space, _checked(space, guesses)), design]))
-    return Search(
-        Modelling(space, known, warp, inference, keep_luck),
-        limit,
-        strategy,
-        design,
-        none,
-        outcomes,
-        none,
-    )
+    modelling = Modelling(space, known, warp, inference, keep_luck)
+    no_inputs, no_outcomes = np.empty((0, d)), np.empty((0, len(limit)))
+    return Search(modelling, limit, strategy, design, no_inputs, no_outcomes, no_inputs)
 
 
 def ask(key: PRNGKeyArray, search: Search, count: int = 1) -> tuple[Search, np.ndarray]:
-    """Proposes `count` new and distinct inputs, or fewer once the space is used up."""
+    """Proposes new and distinct inputs.
+
+    Args:
+        key: A JAX random key.
+        search: The search so far.
+        count: How many to propose. Fewer come once the space is used up.
+
+    Returns:
+        The search with those inputs pending, and the inputs as (count, d).
+
+    Example:
+        >>> key = jax.random.key(0)
+        >>> search = pareto.start(key, [(0, 1)], reference=(3, 3), evaluations=8)
+        >>> search, inputs = pareto.ask(key, search, count=2)
+        >>> inputs.shape
+        (2, 1)
+    """
     generator, space = host_generator(key), search.modelling.space
     pending, surrogate = search.pending, None
     with jax.enable_x64():
@@ -137,7 +177,21 @@ def ask(key: PRNGKeyArray, search: Search, count: int = 1) -> tuple[Search, np.n
 
 
 def tell(search: Search, inputs: ArrayLike, outcomes: ArrayLike) -> Search:
-    """Records finished trials. An outcome that is NaN or infinite marks a failed one."""
+    """Records finished trials.
+
+    Args:
+        search: The search so far.
+        inputs: The trials' inputs, as (n, d). They need not have been asked.
+        outcomes: Their outcomes, as (n, objectives). NaN or infinity marks a failed trial.
+
+    Returns:
+        The search with those trials added, and no longer pending.
+
+    Example:
+        >>> search = pareto.start(jax.random.key(0), [(0, 1)], reference=(3, 3), evaluations=8)
+        >>> pareto.tell(search, [[0.5]], [(1, 2)]).outcomes
+        array([[1., 2.]])
+    """
     inputs, outcomes = _checked(search.modelling.space, inputs), np.asarray(outcomes, np.float64)
     expected = (len(inputs), len(search.reference))
     require(
@@ -163,18 +217,31 @@ def minimize(
     progress: Progress = silent,
     **options: Unpack[MinimizeOptions],
 ) -> Search:
-    """Maps the front of `objective`, any Python function from (n, d) inputs to (n, m) outcomes.
+    """Maps the Pareto front of a function, by multi-objective Bayesian optimisation.
 
-    The `options` are those of `start`.
+    Args:
+        key: A JAX random key.
+        objective: Any Python function from inputs (n, d) to outcomes (n, objectives).
+        bounds: A (low, high) pair or a `Dimension` for each input.
+        reference: An upper limit for each objective, as for `start`.
+        evaluations: The trials to run.
+        batch_size: The inputs in each call of `objective`.
+        progress: Called with the trials done and the trials in all.
+        **options: The other keywords of `start`.
+
+    Returns:
+        The finished search.
+
+    Example:
+        >>> def objective(x):
+        ...     return np.hstack([x**2, (x - 1) ** 2])
+        >>> options = {"reference": (2, 2), "evaluations": 3, "strategy": "grid"}
+        >>> found = pareto.minimize(jax.random.key(0), objective, [(-2, 4)], **options)
+        >>> found.inputs[found.on_front]
+        array([[1.]])
     """
     start_key, ask_key = jax.random.split(key)
-    search = start(
-        start_key,
-        bounds,
-        reference=reference,
-        evaluations=evaluations,
-        **options,
-    )
+    search = start(start_key, bounds, reference=reference, evaluations=evaluations, **options)
     return carry_on(
         ask_key,
         search,

@@ -13,7 +13,19 @@ from fairpriv_jax.errors import require
 
 @dataclass(frozen=True)
 class Dimension:
-    """One input from `low` to `high`, both included."""
+    """The range of one input.
+
+    Attributes:
+        low: Its least value.
+        high: Its greatest value, which is included.
+        log: Whether it is searched on a log scale.
+        integer: Whether it takes only whole numbers.
+        categorical: Whether those have no order. `Dimension.choice(count)` sets this.
+
+    Example:
+        >>> pareto.Dimension(1, 100, log=True).stretch(0.5)
+        10.0
+    """
 
     low: float
     high: float

@@ -24,7 +24,7 @@ Known = Callable[[Any], Any]
 
 Inference = Literal["map", "nuts"]
 
-_KNOWN_DEVIATION = 1e-3  # as a share of the objective's spread; rounds off EHVI's corners
+_KNOWN_STD = 1e-3  # as a share of the objective's spread; rounds off EHVI's corners
 _SCENARIOS = 8
 _SHARED_ERRORS = np.outer([0.9, 0.16, 0.49, 1.65], [1, -1]).ravel()  # a normal's eighths
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
@@ -32,9 +32,17 @@ _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 
 @dataclass(frozen=True)
 class Warp:
-    """The scale on which GPs model the outcomes, and its inverse. Hypervolume keeps their own.
+    """The scale on which Gaussian processes model the outcomes. Hypervolume keeps their own scale.
 
-    Both are JAX functions on (..., m) that treat each objective alone. They skip known objectives.
+    Attributes:
+        forward: A JAX function on (..., objectives) that treats each objective alone. It is not
+            given those that are `known`.
+        inverse: Its inverse.
+
+    Example:
+        >>> warp = pareto.Warp(jnp.log, jnp.exp)
+        >>> print(warp.inverse(warp.forward(1.0)))
+        1.0
     """
 
     forward: Callable[[Any], Any]
@@ -62,45 +70,39 @@ class Surrogate:
     def predict(
         self, units: Float[Array, "n d"]
     ) -> tuple[Float[Array, "scenarios n m"], Float[Array, "scenarios n m"]]:
-        """Means and deviations of all objectives, in their own units."""
+        """Means and standard deviations of all objectives, in their own units."""
         x = embed(self.modelling.space, units)
-        means, deviations = jax.vmap(jax.vmap(lambda p: p.predict(x)), out_axes=-1)(self.posteriors)
+        means, stds = jax.vmap(jax.vmap(lambda p: p.predict(x)), out_axes=-1)(self.posteriors)
         if self.modelling.keep_luck:
-            deviations = jnp.sqrt(
-                deviations**2 + self.posteriors.hyperparameters["noise"].T[:, None]
-            )
+            stds = jnp.sqrt(stds**2 + self.posteriors.hyperparameters["noise"].T[:, None])
             # What the objectives' errors share is spread over scenarios, leaving independent parts.
-            means += (deviations * self.loadings)[:, None] * _SHARED_ERRORS[:, None, None]
-            deviations *= jnp.sqrt(1 - self.loadings**2)
-        return self._in_own_units(units, means, deviations)
+            means += (stds * self.loadings)[:, None] * _SHARED_ERRORS[:, None, None]
+            stds *= jnp.sqrt(1 - self.loadings**2)
+        return self._in_own_units(units, means, stds)
 
-    def _in_own_units(self, units: Array, means: Array, deviations: Array) -> tuple[Array, Array]:
+    def _in_own_units(self, units: Array, means: Array, stds: Array) -> tuple[Array, Array]:
         space, known, warp = self.modelling.space, self.modelling.known, self.modelling.warp
         modelled = means.shape[-1]
         mean = self.centre[:modelled] + self.scale[:modelled] * jnp.vstack(means)
-        deviation = self.scale[:modelled] * jnp.repeat(deviations, means.shape[1], axis=0)
+        std = self.scale[:modelled] * jnp.repeat(stds, means.shape[1], axis=0)
         if warp is not None:  # EHVI's closed form needs a Gaussian, so match its moments
-            values = warp.inverse(mean + deviation * _NODES[:, None, None, None])
+            values = warp.inverse(mean + std * _NODES[:, None, None, None])
             mean = jnp.average(values, axis=0, weights=_WEIGHTS)
-            deviation = jnp.sqrt(
-                jnp.average((values - mean) ** 2, axis=0, weights=_WEIGHTS) + 1e-18
-            )
+            std = jnp.sqrt(jnp.average((values - mean) ** 2, axis=0, weights=_WEIGHTS) + 1e-18)
         if known is not None:
             exact = known(
                 jnp.stack([dim.stretch(u) for dim, u in zip(space, units.T, strict=True)], 1)
             )
             exact = jnp.broadcast_to(exact, (len(mean), *exact.shape))
-            blur = jnp.broadcast_to(_KNOWN_DEVIATION * self.scale[modelled:], exact.shape)
-            mean, deviation = jnp.dstack([mean, exact]), jnp.dstack([deviation, blur])
-        return mean, deviation
+            blur = jnp.broadcast_to(_KNOWN_STD * self.scale[modelled:], exact.shape)
+            mean, std = jnp.dstack([mean, exact]), jnp.dstack([std, blur])
+        return mean, std
 
     @jax.jit
     def believing(self, unit: Float[Array, " d"]) -> "Surrogate":
         """Takes a pending trial to score its mean, which steers later proposals away from it."""
-        (x,), place = (
-            embed(self.modelling.space, unit[None]),
-            self.posteriors.observations.mask[0, 0].sum(),
-        )
+        (x,) = embed(self.modelling.space, unit[None])
+        place = self.posteriors.observations.mask[0, 0].sum()
         posteriors = jax.vmap(jax.vmap(lambda p: p.believing(x)))(self.posteriors)
         return replace(self, posteriors=posteriors, units=self.units.at[place].set(unit))
 

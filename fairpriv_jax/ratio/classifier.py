@@ -15,6 +15,17 @@ from fairpriv_jax.ratio.training import Preconditioner, Training, fit_preconditi
 
 @pytree
 class Classifier:
+    """A baseline estimator: the logit of an MLP, on warped and whitened rows.
+
+    Attributes:
+        training: The optimiser's settings.
+        network: A flax module from rows to one logit.
+
+    Example:
+        >>> ratio.Classifier(network=networks.MLP((16,))).network.hidden
+        (16,)
+    """
+
     training: Training = field(default_factory=Training)
     network: MLP = field(default=MLP((64, 64), activation=jax.nn.silu), metadata=STATIC)
 

@@ -59,7 +59,13 @@ def fit_gaussians(
 
 @pytree
 class GaussianFit:
-    """Exact when both distributions are Gaussian."""
+    """A baseline estimator with no settings: a Gaussian for each sample. It is exact for Gaussians.
+
+    Example:
+        >>> pair = ratio.Pair(jnp.zeros((200, 3)), jnp.array([120, 80]))
+        >>> jax.eval_shape(ratio.GaussianFit().fit, jax.random.key(0), pair).means.shape
+        (2, 3)
+    """
 
     def fit(self, key: PRNGKeyArray, pair: Pair) -> TwoGaussians:
         return fit_gaussians(pair.noisy_rows(key), pair.membership())
@@ -70,7 +76,12 @@ class GaussianFit:
 
 @pytree
 class NaiveBayes(GaussianFit):
-    """Gaussians whose columns are independent."""
+    """A baseline estimator with no settings: Gaussians whose columns are independent.
+
+    Example:
+        >>> chernoff.Recipe(ratio.NaiveBayes()).estimator
+        NaiveBayes()
+    """
 
     def fit(self, key: PRNGKeyArray, pair: Pair) -> TwoGaussians:
         return fit_gaussians(pair.noisy_rows(key), pair.membership(), independent=True)

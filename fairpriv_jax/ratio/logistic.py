@@ -55,7 +55,13 @@ def fit_logistic(
 
 @pytree
 class Logistic:
-    """A log ratio that is linear in the columns."""
+    """A baseline estimator with no settings: logistic regression, so the log ratio is linear.
+
+    Example:
+        >>> coefficients = jnp.array([2.0, -2.0])  # a slope, then the intercept
+        >>> ratio.Logistic().log_ratio(coefficients, jnp.array([[3.0]])).tolist()
+        [[4.0]]
+    """
 
     def fit(self, key: PRNGKeyArray, pair: Pair) -> Float[Array, " d+1"]:
         return fit_logistic(pair.noisy_rows(key), pair.membership(), jnp.zeros(pair.rows.shape[1]))

@@ -11,10 +11,17 @@ from fairpriv_jax.core import Scalar, pytree
 
 @pytree
 class Pair:
-    """Samples of P0 and P1, each seen through Gaussian noise of variance `noise_variance`.
+    """Samples of P0 and P1, seen through Gaussian noise.
 
-    `rows` holds `sizes[0]` rows of P0, then `sizes[1]` rows of P1, then finite padding, so that
-    pairs of different sizes can be stacked.
+    Attributes:
+        rows: The rows of P0, then those of P1, then finite padding, so that pairs of different
+            sizes can be stacked.
+        sizes: The numbers of rows of P0 and of P1.
+        noise_variance: The variance of the noise that `draw` and `noisy_rows` add.
+
+    Example:
+        >>> ratio.Pair(jnp.zeros((4, 1)), sizes=jnp.array([2, 1])).membership().tolist()
+        [[1.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]]
     """
 
     rows: Float[Array, "capacity d"]
@@ -42,7 +49,27 @@ class Pair:
 
 
 class RatioEstimator(Protocol):
-    """A pytree with two pure methods, which must work under `jit` and `vmap`."""
+    """A pytree with two pure methods, which must work under `jit` and `vmap`.
+
+    It may also have either attribute below. `chernoff.check_estimator` tests the methods.
+
+    Attributes:
+        cross_check: If true, `noise_curves` checks each estimate from the default read-out against
+            fitted Gaussians and nearest neighbours. False if absent.
+        precondition: If false, `chernoff_information` does not centre or scale the columns. True
+            if absent.
+
+    Example:
+        >>> from typing import NamedTuple
+        >>> class UnitGaussians(NamedTuple):
+        ...     def fit(self, key, pair):
+        ...         return pair.draw(key, 4096).mean(1)
+        ...
+        ...     def log_ratio(self, means, x):
+        ...         return (x - means.mean(0)) * (means[1] - means[0])
+        >>> UnitGaussians().log_ratio(np.array([[0.0], [2.0]]), np.array([[3.0]]))
+        array([[4.]])
+    """
 
     def fit(self, key: PRNGKeyArray, pair: Pair) -> Any:
         """Returns a pytree that holds all that was learned."""

@@ -24,11 +24,22 @@ _FIXED_STEPS = 4
 
 @pytree
 class TimeScore:
-    """`network` takes x (n, d) and t (n, 1) to parts (n, k) that sum to the time score.
+    """The default estimator: a network learns a bridge's time score, and diffrax integrates it.
 
-    With `precondition`, it sees warped and whitened rows, and the log ratio of Gaussians fitted to
-    those rows is a second term. The integral takes four midpoint steps, or with a `tolerance`
-    adaptive ones, which a score that is sharp in t needs.
+    Attributes:
+        training: The optimiser's settings.
+        network: A flax module from x (n, d) and t (n, 1) to parts (n, k) that sum to the score.
+        bridge: Takes t to (a, b, k), where x_t = a·x0 + b·x1 + √k·z.
+        loss: Takes a key, the bound network, rows (2, batch, d) and the bridge to a scalar.
+        precondition: Whether the network sees warped and whitened rows. The log ratio of
+            Gaussians fitted to those rows is then a second term.
+        tolerance: Makes the integral adaptive, which a score that is sharp in t needs. Without
+            it, the integral takes four midpoint steps.
+        cross_check: Whether fitted Gaussians and nearest neighbours check the estimate.
+
+    Example:
+        >>> ratio.TimeScore(ratio.Training(steps=2000), tolerance=1e-3).training.steps
+        2000
     """
 
     training: Training = field(default_factory=Training)
@@ -37,6 +48,7 @@ class TimeScore:
     loss: Loss = field(default=matching_and_classification, metadata=STATIC)
     precondition: bool = field(default=True, metadata=STATIC)
     tolerance: float | None = field(default=None, metadata=STATIC)
+    cross_check: bool = field(default=True, metadata=STATIC)
 
     def fit(self, key: PRNGKeyArray, pair: Pair) -> tuple[Preconditioner | None, PyTree]:
         prepare_key, init_key, train_key = jax.random.split(key, 3)

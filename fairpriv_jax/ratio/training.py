@@ -42,11 +42,20 @@ def warm_up_and_decay(progress: Array) -> Array:
 
 @pytree
 class Training:
-    """AdamW on `batch_size` rows of each sample a step, drawn with fresh noise.
+    """How a neural estimator is trained: AdamW, on rows drawn with fresh noise at each step.
 
-    The weight decay is `decay` times the columns over the smaller sample's rows, since the risk of
-    overfitting goes with that. `schedule` takes the share of training done to a share of the rate.
-    Training stops after the share `until` of its steps, which shows a run in progress.
+    Attributes:
+        learning_rate: The rate that `schedule` scales.
+        decay: The weight decay is this times the columns over the smaller sample's rows, since
+            the risk of overfitting goes with that.
+        steps: The optimiser's steps.
+        batch_size: The rows of each sample in a step.
+        schedule: Takes the share of training done to a share of the learning rate.
+        until: The share of the steps after which training stops, to show a run in progress.
+
+    Example:
+        >>> ratio.Classifier(ratio.Training(steps=200, batch_size=64)).training.batch_size
+        64
     """
 
     learning_rate: Scalar = 1.2e-2

@@ -57,9 +57,9 @@ def _fit_column(column: Float[Array, "2 n"], margin: Scalar) -> ColumnWarp:
     def refit(_: Array, values: Array) -> Array:
         """Moves the knots to the same quantiles of a mixture of two fitted Gaussians."""
         bent = _bend(probes, knots, values)
-        means, deviations = bent.mean(1), bent.std(1) / _PROBES.std() + 1e-3
-        scale = jnp.sqrt(jnp.mean(deviations**2) + means.var())
-        mixture = ndtr((grid[:, None] * scale + means.mean() - means) / deviations).mean(1)
+        means, stds = bent.mean(1), bent.std(1) / _PROBES.std() + 1e-3
+        scale = jnp.sqrt(jnp.mean(stds**2) + means.var())
+        mixture = ndtr((grid[:, None] * scale + means.mean() - means) / stds).mean(1)
         return jnp.interp(_LEVELS, mixture, grid)
 
     values = jax.lax.fori_loop(0, 6, refit, jnp.asarray(_SCORES))
