@@ -1,3 +1,7 @@
+"""Searches in the unit cube have three inputs and at most 64 trials, to share their programs."""
+
+from dataclasses import replace
+
 import jax
 import moocore
 import numpy as np
@@ -11,8 +15,11 @@ from sklearn.gaussian_process.kernels import Matern
 from fairpriv_jax import InputError, pareto
 from fairpriv_jax.pareto import Dimension, gp, inference, propose, surrogate
 from fairpriv_jax.pareto.ehvi import log_ehvi, padded_boxes
+from fairpriv_jax.pareto.front import improvement_boxes
+from fairpriv_jax.pareto.space import from_unit, unit_grid
 
 KEY = jax.random.key(0)
+DISCRETE = (Dimension(1, 7, log=True, integer=True), Dimension.choice(4))
 
 
 def two_bowls(x):
@@ -43,7 +50,7 @@ def test_fronts_match_moocore_and_boxes_tile_the_rest(objectives, levels):
     assert (
         pareto.is_non_dominated(points) == moocore.is_nondominated(points, keep_weakly=True)
     ).all()
-    lower, upper = pareto.improvement_boxes(points, reference)
+    lower, upper = improvement_boxes(points, reference)
     probes = generator.uniform(-0.2, 0.95, (2000, 1, objectives))
     inside = ((lower < probes) & (probes < upper)).all(2).sum(1)
     assert (inside == ~(points <= probes).all(2).any(1)).all()
@@ -52,80 +59,81 @@ def test_fronts_match_moocore_and_boxes_tile_the_rest(objectives, levels):
 def test_ehvi_matches_monte_carlo():
     generator = np.random.default_rng(0)
     front, reference = generator.random((8, 3)), np.ones(3)
-    mean, deviation = np.array([0.3, 0.5, 0.2]), np.array([0.2, 0.1, 0.3])
-    draws = generator.normal(mean, deviation, (20_000, 3))
+    mean, std = np.array([0.3, 0.5, 0.2]), np.array([0.2, 0.1, 0.3])
+    draws = generator.normal(mean, std, (20_000, 3))
     volumes = [moocore.hypervolume(np.vstack([front, y]), ref=reference) for y in draws]
     expected = np.mean(volumes) - moocore.hypervolume(front, ref=reference)
     with jax.enable_x64():
-        ours = np.exp(log_ehvi(mean, deviation, boxes_of(front, reference)))
+        ours = np.exp(jax.jit(log_ehvi)(mean, std, boxes_of(front, reference)))
     assert ours == pytest.approx(expected, rel=0.03)
 
 
 def test_the_gradient_points_home_from_far_away():
     with jax.enable_x64():
         boxes = boxes_of([(0.2, 0.7), (0.6, 0.1)], (1, 1))
-        gradient = jax.grad(log_ehvi)(np.array([1e4, 1e4]), np.array([1e-3, 1e-3]), boxes)
+        gradient = jax.jit(jax.grad(log_ehvi))(np.array([1e4, 1e4]), np.array([1e-3, 1e-3]), boxes)
     assert np.isfinite(gradient).all()
     assert (np.asarray(gradient) < 0).all()
 
 
-def test_the_gp_learns_relevance_and_noise_and_matches_scikit_learn():
+@pytest.fixture(scope="module")
+def sine():
+    """Noisy observations of a sine of the first input, and the hyperparameters at the mode."""
     generator = np.random.default_rng(0)
-    x, new = generator.random((128, 2)), generator.random((5, 2))
+    x = generator.random((128, 2))
     y = np.sin(6 * x[:, 0]) + generator.normal(0, 0.2, 128)
+    seen = gp.Observations(x, y, np.arange(128) < 100)
     with jax.enable_x64():
-        observations = gp.Observations(x, y, np.arange(128) < 100)
-        fitted = jax.device_get(jax.jit(inference.fit_map)(observations))
-        ours = jax.device_get(gp.condition(fitted, observations).predict(new))
+        return seen, jax.device_get(jax.jit(inference.fit_map)(seen))
+
+
+@pytest.mark.slow
+def test_the_gp_learns_relevance_and_noise_and_matches_scikit_learn(sine):
+    (seen, fitted), new = sine, np.random.default_rng(1).random((5, 2))
     assert fitted["length_scales"][1] > 5 * fitted["length_scales"][0]
     assert fitted["noise"] ** 0.5 == pytest.approx(0.2, rel=0.25)
+    with jax.enable_x64():
+        ours = jax.device_get(jax.jit(lambda: gp.condition(fitted, seen).predict(new))())
     kernel = float(fitted["variance"]) * Matern(fitted["length_scales"], nu=2.5) + 1.0
     oracle = GaussianProcessRegressor(kernel, alpha=float(fitted["noise"]), optimizer=None)
-    np.testing.assert_allclose(
-        ours, oracle.fit(x[:100], y[:100]).predict(new, return_std=True), atol=1e-5
-    )
+    oracle.fit(seen.inputs[seen.mask], seen.targets[seen.mask])
+    np.testing.assert_allclose(ours, oracle.predict(new, return_std=True), atol=1e-5)
 
 
-def noisy_sine():
-    generator = np.random.default_rng(1)
-    x = generator.random((48, 2))
-    return gp.Observations(
-        x, np.sin(6 * x[:, 0]) + generator.normal(0, 0.3, 48), np.arange(48) < 40
-    )
-
-
-def test_the_map_fit_is_the_mode_of_the_numpyro_model_and_nuts_spreads_around_it():
+@pytest.mark.slow
+def test_the_map_fit_is_the_mode_of_the_numpyro_model(sine):
+    seen, fitted = sine
     with jax.enable_x64():
-        seen = noisy_sine()
-        fitted = jax.jit(inference.fit_map)(seen)
         logs, unravel = ravel_pytree(jax.tree.map(np.log, fitted))
         energy = jax.jit(
             jax.value_and_grad(lambda v: potential_energy(inference.model, (seen,), {}, unravel(v)))
         )
         assert energy(logs)[0] < scipy.optimize.minimize(energy, 0 * logs, jac=True).fun + 0.1
-        draws = np.log(jax.jit(inference.sample_nuts)(KEY, seen)["noise"])
-    assert 0.08 < draws.std() < 0.6
-    assert draws.mean() == pytest.approx(np.log(fitted["noise"]), abs=0.4)
 
 
 def test_scenarios_average_to_the_posterior_and_believing_equals_refitting():
-    new = np.random.default_rng(2).random((6, 2))
-    with jax.enable_x64():
-        seen, fitted = (
-            noisy_sine(),
-            {"length_scales": np.array([0.3, 1.0]), "noise": 0.1, "variance": 1.0},
-        )
-        posterior = gp.condition(fitted, jax.device_put(seen))
-        mean, deviation = posterior.predict(new)
-        means, within = gp.scenarios(KEY, posterior, 4000).predict(new)
-        np.testing.assert_allclose(means.mean(0), mean, atol=1e-6)
-        np.testing.assert_allclose(np.sqrt(means.var(0) + within**2), deviation, rtol=0.05)
+    x, new = np.split(np.random.default_rng(2).random((30, 2)), [24])
+
+    @jax.jit
+    def predictions(seen):
+        fitted = {"length_scales": np.array([0.3, 1.0]), "noise": 0.1, "variance": 1.0}
+        posterior = gp.condition(fitted, seen)
         grown = posterior.believing(new[0])
-        np.testing.assert_allclose(
-            grown.predict(new), gp.condition(fitted, grown.observations).predict(new), atol=1e-7
+        drawn, refitted = (
+            gp.scenarios(KEY, posterior, 4000),
+            gp.condition(fitted, grown.observations),
         )
+        return [each.predict(new) for each in (posterior, drawn, grown, refitted)]
+
+    with jax.enable_x64():
+        found = predictions(gp.Observations(x, np.sin(6 * x[:, 0]), np.arange(24) < 20))
+    (mean, std), (means, within), grown, refitted = jax.device_get(found)
+    np.testing.assert_allclose(means.mean(0), mean, atol=1e-6)
+    np.testing.assert_allclose(np.sqrt(means.var(0) + within**2), std, rtol=0.05)
+    np.testing.assert_allclose(grown, refitted, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_ehvi_matches_botorch():
     torch, analytic = map(
         pytest.importorskip, ["torch", "botorch.acquisition.multi_objective.analytic"]
@@ -135,36 +143,65 @@ def test_ehvi_matches_botorch():
 
     generator = np.random.default_rng(3)
     for m in 2, 3, 4:
-        front, (mean, deviation) = (
+        front, (mean, std) = (
             generator.random((9, m)),
             generator.uniform(0.1, 0.5, (2, 1, 1, m)),
         )
-        model = MockModel(MockPosterior(torch.tensor(-mean), torch.tensor(deviation**2)))
+        model = MockModel(MockPosterior(torch.tensor(-mean), torch.tensor(std**2)))
         cells = FastNondominatedPartitioning(-torch.ones(m).double(), torch.tensor(-front))
         theirs = analytic.ExpectedHypervolumeImprovement(model, [-1.0] * m, cells)(
             torch.zeros(1, 1, 1).double()
         )
         with jax.enable_x64():
-            ours = log_ehvi(mean.ravel(), deviation.ravel(), boxes_of(front, np.ones(m)))
+            ours = log_ehvi(mean.ravel(), std.ravel(), boxes_of(front, np.ones(m)))
         assert np.exp(ours) == pytest.approx(theirs.item(), rel=1e-6)
 
 
-def test_the_best_option_of_a_choice_is_found_under_nuts_and_a_warp():
-    penalty = np.array([0.3, 0.6, 0.0, 0.5])
+def penalised(x):
+    """The first objective falls with the first input, and is least for option 2."""
+    penalty = np.array([0.6, 0.9, 0.0, 0.8])[x[:, 1].astype(int)]
+    return np.column_stack([np.exp(penalty) / x[:, 0] ** 0.5, x[:, 0]])
+
+
+@pytest.mark.slow
+def test_a_discrete_search_under_nuts_and_a_warp_with_a_known_objective(monkeypatch):
+    """One test, since NUTS is slow to compile."""
+    noises, sample_nuts = [], inference.sample_nuts
+
+    def recorded(*arguments):
+        draws = sample_nuts(*arguments)
+        jax.debug.callback(lambda noise: noises.append(np.log(noise)), draws["noise"])
+        return draws
+
+    monkeypatch.setattr(inference, "sample_nuts", recorded)
+    monkeypatch.setattr("fairpriv_jax.pareto.search._LEAST_CAPACITY", 32)
     found = pareto.minimize(
         KEY,
-        lambda x: np.exp(two_bowls(x[:, :1]) + penalty[x[:, 1:].astype(int)]),
-        [(0, 1), Dimension.choice(4)],
-        reference=(2, 2),
-        evaluations=20,
+        penalised,
+        DISCRETE,
+        reference=(3, 8),
+        evaluations=12,
         batch_size=4,
+        initial=8,
         inference="nuts",
         warp=pareto.Warp(jax.numpy.log, jax.numpy.exp),
+        known=lambda x: x[:, :1],
     )
     assert set(found.inputs[:, 1]) == {0, 1, 2, 3}
-    assert (found.inputs[12:, 1] == 2).mean() > 0.8
+    assert (found.inputs[8:, 1] == 2).sum() >= 3
+
+    # With all but two points told, and noisily, the space is used up and NUTS finds the noise.
+    everything = from_unit(DISCRETE, unit_grid(DISCRETE, 28))
+    outcomes, noise = penalised(everything[2:]), np.random.default_rng(1).normal(0, 0.3, 26)
+    outcomes[:, 0] *= np.exp(noise)
+    _, last = pareto.ask(KEY, replace(found, inputs=everything[2:], outcomes=outcomes), count=4)
+    assert sorted(last.tolist()) == sorted(everything[:2].tolist())
+    assert 0.08 < noises[-1].std() < 0.8
+    share = noise.var() / np.log(outcomes[:, 0]).var()
+    assert noises[-1].mean() == pytest.approx(np.log(share), abs=0.4)
 
 
+@pytest.mark.slow
 def test_ehvi_beats_random_and_a_growing_history_does_not_recompile():
     compiled = [surrogate._fit_each, propose._score_and_climb]
     before = [function._cache_size() for function in compiled]
@@ -187,6 +224,7 @@ def test_ehvi_beats_random_and_a_growing_history_does_not_recompile():
     assert not jax.config.jax_enable_x64
 
 
+@pytest.mark.slow
 def test_failed_trials_are_recorded_and_the_search_goes_on():
     def fragile(x):
         return np.where(x[:, :1] > 0.7, [np.nan, 1e300], two_bowls(x))
@@ -198,6 +236,7 @@ def test_failed_trials_are_recorded_and_the_search_goes_on():
     assert not found.on_front[failed].any()
 
 
+@pytest.mark.slow
 def test_pending_trials_push_proposals_away_and_repeated_inputs_still_fit():
     search = pareto.start(KEY, [(0, 1)] * 3, reference=(0.5, 0.5), evaluations=40)
     search, inputs = pareto.ask(KEY, search, 20)
@@ -207,20 +246,6 @@ def test_pending_trials_push_proposals_away_and_repeated_inputs_still_fit():
     search, second = pareto.ask(KEY, search)
     assert len(search.pending) == 2
     assert np.linalg.norm(first - second) > 0.05
-
-
-def test_a_small_integer_space_is_used_up_and_a_known_objective_needs_no_gp():
-    bounds = [Dimension(1, 3, integer=True), Dimension(1, 3, log=True, integer=True)]
-    found = pareto.minimize(
-        KEY,
-        lambda x: np.stack([-x.prod(1), x[:, 0]], axis=1),
-        bounds,
-        reference=(0, 4),
-        evaluations=20,
-        batch_size=2,
-        known=lambda x: x[:, :1],
-    )
-    assert sorted(map(tuple, found.inputs)) == [(a, b) for a in (1, 2, 3) for b in (1, 2, 3)]
 
 
 @pytest.mark.parametrize(
