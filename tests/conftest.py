@@ -1,5 +1,7 @@
 import os
 import sys
+import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,21 @@ import pandas as pd
 import pytest
 
 from fairpriv_jax import cli
+
+
+def pytest_configure(config):
+    """Cuts compile time. Workers and subprocesses inherit the variables; JAX is not yet loaded."""
+    if hasattr(config, "workerinput"):
+        return
+    flags = ["--xla_backend_optimization_level=1"]
+    if version("jaxlib").startswith("0.10."):  # an unknown flag is fatal, and 0.12 lacks this one
+        flags.append("--xla_cpu_use_fusion_emitters=false")
+    os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+    cache = tempfile.TemporaryDirectory(prefix="fairpriv-compiled-")
+    config.add_cleanup(cache.cleanup)
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache.name)
+    os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = "-1"  # a limit scans the folder at each write
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.02"
 
 
 @pytest.fixture(scope="session")
