@@ -12,7 +12,19 @@ from fairpriv_jax.core import pytree
 
 @pytree
 class Dataset:
-    """Labels are 1 for the positive value, groups count from 0, and a missing feature is NaN."""
+    """Rows as arrays, as a fairness stage sees them.
+
+    Attributes:
+        features: Each row's features, with NaN for a missing one. After training, its logit.
+        labels: 1 for the positive value, and else 0.
+        groups: Each row's group, from 0.
+        weights: Each row's weight in training, or one for all.
+
+    Example:
+        >>> rows = fairness.Dataset(np.zeros((3, 2)), np.array([0, 1, 1]), np.array([0, 0, 1]))
+        >>> rows.weights
+        1.0
+    """
 
     features: Float[Array, "rows ..."]
     labels: Int[Array, " rows"]

@@ -1,4 +1,4 @@
-"""Flax modules."""
+"""Flax modules that map one example to its logits."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,13 +11,34 @@ from jaxtyping import Array, Float
 
 from fairpriv_jax.model.network import ACTIVATIONS
 
+__all__ = [
+    "MLP",
+    "PaperMLP",
+    "SmallConvolution",
+    "adult_network",
+    "logistic_regression",
+    "meps_network",
+]
+
 _CENTRES = np.linspace(-3.375, 3.375, 16, dtype=np.float32)
 _BUMP_RADIUS = 0.7
 _BUMP_HEIGHT = 3.0
 
 
 class MLP(nn.Module):
-    """Dense layers of the `hidden` widths, then a linear layer with `outputs` units."""
+    """Dense layers, and then a linear one.
+
+    Attributes:
+        hidden: The widths of the hidden layers.
+        outputs: The width of the last layer.
+        activation: Follows each hidden layer.
+        start_at_zero: Whether the last layer's weights start at 0.
+
+    Example:
+        >>> model = networks.MLP(hidden=(16,), activation=jax.nn.tanh)
+        >>> jax.eval_shape(model.init_with_output, jax.random.key(0), np.zeros((100, 5)))[0].shape
+        (100, 1)
+    """
 
     hidden: tuple[int, ...]
     outputs: int = 1
@@ -49,7 +70,15 @@ def _torch_dense(x: Array, width: int, name: str | None = None) -> Array:
 
 
 class PaperMLP(nn.Module):
-    """The PFairDP paper's networks: ReLU layers of the `hidden` widths, then one logit."""
+    """The PFairDP paper's networks: ReLU layers and one logit, which start as PyTorch's do.
+
+    Attributes:
+        hidden: The widths of the hidden layers.
+
+    Example:
+        >>> networks.PaperMLP((6, 6)) == networks.adult_network()
+        True
+    """
 
     hidden: tuple[int, ...]
 
@@ -65,21 +94,52 @@ class PaperMLP(nn.Module):
 
 
 def logistic_regression() -> MLP:
+    """A linear model of one logit.
+
+    Returns:
+        An `MLP` with no hidden layer, which starts at 0.
+
+    Example:
+        >>> networks.logistic_regression().hidden
+        ()
+    """
     return MLP((), start_at_zero=True)
 
 
 def adult_network() -> PaperMLP:
-    """The PFairDP paper's network for Adult."""
+    """The PFairDP paper's network for Adult.
+
+    Returns:
+        A `PaperMLP` with two hidden layers of 6 units.
+
+    Example:
+        >>> networks.adult_network().hidden
+        (6, 6)
+    """
     return PaperMLP((6, 6))
 
 
 def meps_network() -> PaperMLP:
-    """The PFairDP paper's network for MEPS."""
+    """The PFairDP paper's network for MEPS.
+
+    Returns:
+        A `PaperMLP` with two hidden layers of 30 units.
+
+    Example:
+        >>> networks.meps_network().hidden
+        (30, 30)
+    """
     return PaperMLP((30, 30))
 
 
 class SmallConvolution(nn.Module):
-    """Two convolutions and two dense layers, from a 28 by 28 by 1 image to ten logits."""
+    """Two convolutions and two dense layers, from a 28 by 28 by 1 image to ten logits.
+
+    Example:
+        >>> model, image = networks.SmallConvolution(), np.zeros((28, 28, 1))
+        >>> jax.eval_shape(model.init_with_output, jax.random.key(0), image)[0].shape
+        (10,)
+    """
 
     @nn.compact
     def __call__(self, image: Float[Array, "28 28 1"]) -> Float[Array, "10"]:

@@ -4,7 +4,6 @@ from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.fairness.constraint import Prices, best_round
 from fairpriv_jax.fairness.limit import Limit, Measured
 from fairpriv_jax.fairness.metrics import (
-    STANDARDS,
     Metric,
     accuracy,
     confusion,
@@ -22,19 +21,15 @@ from fairpriv_jax.fairness.scores import Thresholds
 from fairpriv_jax.fairness.stages import Cell, Evidence, Exact, Rule, Stage, Transform
 from fairpriv_jax.fairness.thresholds import GroupThresholds
 
+# Names that are imported above and not listed here are for the other layers.
 __all__ = [
-    "STANDARDS",
-    "Cell",
     "Dataset",
     "Evidence",
     "Exact",
     "GroupThresholds",
     "Limit",
-    "Measured",
-    "Metric",
     "PaperRejectOption",
     "PaperRepair",
-    "Prices",
     "RejectOption",
     "Remapping",
     "Repair",
@@ -45,7 +40,6 @@ __all__ = [
     "Transform",
     "Weights",
     "accuracy",
-    "best_round",
     "confusion",
     "disparate_impact",
     "gap",

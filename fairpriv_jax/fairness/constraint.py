@@ -1,7 +1,7 @@
 """A limit on the gap that is met during training, so that prediction needs no group.
 
-Lagrange multipliers put a price on a positive decision for each group (Agarwal and others, 2018).
-Training sees the prices as weights and labels, and counts of its decisions move them in turn.
+Lagrange multipliers add a cost to each group's positive decisions (Agarwal and others, 2018).
+Training sees the costs as weights and labels, and counts of its decisions move the multipliers.
 """
 
 from dataclasses import replace
@@ -35,14 +35,14 @@ class Prices:
         return cls(zeros, zeros, jnp.float32(_FIRST_STEP))
 
     def applied(self, limit: Limit, rows: Dataset) -> Dataset:
-        """Labels each row with the decision that gains more after its price, and weights it."""
-        charges = (strata(limit.metric)[:, :, None] * self.values[:, None]).sum(0)
-        gains = jnp.array([[-1.0], [1.0]]) - charges
+        """Labels each row with the decision that gains more after its cost, and weights it."""
+        costs = (strata(limit.metric)[:, :, None] * self.values[:, None]).sum(0)
+        gains = jnp.array([[-1.0], [1.0]]) - costs
         gain = gains[rows.labels, rows.groups]
         return replace(rows, labels=gain > 0, weights=rows.weights * jnp.minimum(jnp.abs(gain), 1))
 
     def updated(self, limit: Limit, measured: Measured) -> "Prices":
-        """One proximal step. It grows while the prices keep moving one way, and shrinks if not."""
+        """One proximal step. It grows while the multipliers keep their direction, or shrinks."""
         width, _ = limit.aim(measured)
         # A group too small to measure gets a wider band, so that its noise steers nothing.
         slack = jax.nn.relu(measured.noise - limit.max_gap)
@@ -54,7 +54,7 @@ class Prices:
                 free = values + self.step * (rates - centre)
                 return jnp.sign(free) * jnp.maximum(jnp.abs(free) - self.step * band, 0.0)
 
-            # The prices cancel over all rows, since only differences between groups are limited.
+            # The multipliers cancel over all rows, since only gaps between groups are limited.
             return around(rising_root(lambda centre: -sizes @ around(centre), -4.0, 4.0))
 
         parts = zip(self.values, measured.rates, measured.sizes, bands, strict=True)
@@ -72,8 +72,8 @@ def best_round(
 ) -> tuple[Array, Array]:
     """The round to keep, and whether it may meet the limit. `right` counts right decisions.
 
-    Prices need not settle, as when scores are tied. So the last round gives way to one that clearly
-    meets the limit, if it is clearly worse or clearly misses it.
+    Multipliers need not settle, as when scores are tied. So the last round gives way to one that
+    clearly meets the limit, if it is clearly worse or clearly misses it.
     """
     last = len(right) - 1
     safe = jax.vmap(lambda measured: limit.gap(measured, 1.0))(history)

@@ -16,7 +16,7 @@ _FINEST_GAP = 0.01  # no group is blamed for being too small to resolve less tha
 
 @pytree
 class Measured:
-    """Rates, the rows behind each, and the deviation that privacy noise gives each."""
+    """Rates, the rows behind each, and the standard deviation that privacy noise gives each."""
 
     rates: Float[Array, "rates groups"]
     sizes: Float[Array, "rates groups"]
@@ -25,7 +25,17 @@ class Measured:
 
 @pytree
 class Limit:
-    """So that new rows also meet `max_gap`, stages aim `margin` standard errors inside it."""
+    """A limit on the gap between groups, for a stage to meet.
+
+    Attributes:
+        max_gap: The largest gap allowed.
+        metric: "parity", "impact", "opportunity" or "odds".
+        margin: So that new rows also meet the limit, stages aim this many standard errors inside
+            it, but not below half of it.
+
+    Example:
+        >>> four_fifths = fairness.GroupThresholds(fairness.Limit(0.2, "impact"))
+    """
 
     max_gap: Scalar
     metric: Metric = field(default="parity", metadata=STATIC)
@@ -60,9 +70,9 @@ class Limit:
         error = jnp.sqrt(jax.lax.top_k(jnp.append(variances * supported, 0), 2)[0].sum())
         return jnp.maximum(self.max_gap - self.margin * error, self.max_gap / 2), supported
 
-    def gap(self, measured: Measured, deviations: float) -> Array:
-        """The gap, with each rate moved outward by so many deviations of its noise."""
-        slack = deviations * measured.noise
+    def gap(self, measured: Measured, stds: float) -> Array:
+        """The gap, with each rate moved outward by so many standard deviations of its noise."""
+        slack = stds * measured.noise
         lowest, highest = (measured.rates - slack).min(1), (measured.rates + slack).max(1)
         return gap_between(lowest, jnp.maximum(highest, lowest + 1e-9), self.metric).max()
 

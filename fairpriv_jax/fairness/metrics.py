@@ -83,6 +83,19 @@ def _indices(name: str, given: Any, size: int) -> np.ndarray:
 
 
 def accuracy(counts: Counts) -> Float[Array, "*batch"]:
+    """The share of decisions that equal their labels.
+
+    Args:
+        counts: Rows by group, label and decision, from `confusion`. Leading axes are kept.
+
+    Returns:
+        The accuracy over all groups.
+
+    Example:
+        >>> counts = np.array([[[50, 10], [10, 30]], [[30, 10], [10, 50]]])
+        >>> print(fairness.accuracy(counts))
+        0.8
+    """
     return (counts[..., 0, 0] + counts[..., 1, 1]).sum(-1) / counts.sum((-3, -2, -1))
 
 
@@ -92,7 +105,20 @@ def stratify(counts: Float[Array, "*batch groups 2 cells"], metric: Metric) -> A
 
 
 def rates(counts: Counts, metric: Metric = "parity") -> Float[Array, "*batch rates groups"]:
-    """The rates that the metric compares, which are two for "odds". NaN where there are no rows."""
+    """The rates of positive decisions that a metric compares between groups.
+
+    Args:
+        counts: Rows by group, label and decision, from `confusion`. Leading axes are kept.
+        metric: "parity", "impact", "opportunity" or "odds".
+
+    Returns:
+        A row for each rate, of which "odds" has two, and a column for each group. NaN without rows.
+
+    Example:
+        >>> counts = np.array([[[50, 10], [10, 30]], [[30, 10], [10, 50]]])
+        >>> print(fairness.rates(counts))
+        [[0.4 0.6]]
+    """
     decisions = stratify(counts, metric)
     return decisions[..., 1] / decisions.sum(-1)
 
@@ -100,7 +126,22 @@ def rates(counts: Counts, metric: Metric = "parity") -> Float[Array, "*batch rat
 def rate_intervals(
     counts: Counts, metric: Metric = "parity", *, confidence: float = 0.95
 ) -> tuple[Array, Array]:
-    """Wilson's interval for each of `rates`."""
+    """Wilson's interval for each of `rates`.
+
+    Args:
+        counts: Rows by group, label and decision, from `confusion`. Leading axes are kept.
+        metric: "parity", "impact", "opportunity" or "odds".
+        confidence: The chance that one interval holds its rate.
+
+    Returns:
+        The lower and the upper ends, each shaped like `rates`.
+
+    Example:
+        >>> counts = np.array([[[50, 10], [10, 30]], [[30, 10], [10, 50]]])
+        >>> lower, upper = fairness.rate_intervals(counts)
+        >>> print(lower)
+        [[0.30... 0.50...]]
+    """
     z, rate = ndtri(0.5 + confidence / 2), rates(counts, metric)
     sizes = stratify(counts, metric).sum(-1)
     centre = rate + z**2 / (2 * sizes)
@@ -114,14 +155,41 @@ def gap_between(lowest: Array, highest: Array, metric: Metric) -> Array:
 
 
 def gap(counts: Counts, metric: Metric = "parity") -> Float[Array, "*batch"]:
-    """NaN unless two groups have the rates to compare. A group without them is left out."""
+    """How far apart the groups' rates are, from 0 to 1.
+
+    Args:
+        counts: Rows by group, label and decision, from `confusion`. Leading axes are kept.
+        metric: "parity" is the highest rate of positive decisions minus the lowest, and "impact" is
+            1 minus the lowest over the highest. "opportunity" is the spread of true-positive rates,
+            and "odds" the larger of that and the spread of false-positive rates.
+
+    Returns:
+        The gap. A group without the rate is left out, and fewer than two groups give NaN.
+
+    Example:
+        >>> counts = np.array([[[50, 10], [10, 30]], [[30, 10], [10, 50]]])
+        >>> print(fairness.gap(counts), fairness.gap(counts, "opportunity"))
+        0.20... 0.083...
+    """
     rate = rates(counts, metric)
     gaps = gap_between(jnp.nanmin(rate, -1), jnp.nanmax(rate, -1), metric)
     return jnp.where(jnp.isfinite(rate).sum(-1) >= 2, gaps, jnp.nan).max(-1)
 
 
 def disparate_impact(counts: Counts) -> Float[Array, "*batch"]:
-    """The lowest group's rate of positive decisions over the highest's."""
+    """The lowest group's rate of positive decisions over the highest's.
+
+    Args:
+        counts: Rows by group, label and decision, from `confusion`. Leading axes are kept.
+
+    Returns:
+        The ratio, which is 1 when groups are treated alike. NaN if it is undefined.
+
+    Example:
+        >>> counts = np.array([[[50, 10], [10, 30]], [[30, 10], [10, 50]]])
+        >>> print(fairness.disparate_impact(counts))
+        0.66...
+    """
     return 1 - gap(counts, "impact")
 
 
@@ -132,6 +200,18 @@ def gap_interval(
 
     Each pair's Wilson intervals are joined as by Newcombe (1998), or for a ratio as by Donner and
     Zou (2012).
+
+    Args:
+        counts: Rows by group, label and decision, from `confusion`.
+        metric: "parity", "impact", "opportunity" or "odds".
+
+    Returns:
+        The lower and the upper end, which are NaN if the gap is.
+
+    Example:
+        >>> counts = np.array([[[50, 10], [10, 30]], [[30, 10], [10, 50]]])
+        >>> print(*jax.jit(fairness.gap_interval)(counts))
+        0.06... 0.32...
     """
     rate = rates(counts, metric)
     pairs = len(rate) * max(len(counts) * (len(counts) - 1) // 2, 1)
@@ -153,7 +233,20 @@ def gap_interval(
 
 
 def standards_met(counts: Counts) -> dict[str, Bool[Array, "*batch"]]:
-    """Whether the decisions pass each of the `STANDARDS`. An undefined gap does not."""
+    """Whether the decisions pass each of the PFairDP paper's standards.
+
+    Args:
+        counts: Rows by group, label and decision, from `confusion`. Leading axes are kept.
+
+    Returns:
+        By name: "lenient" for a parity gap up to 0.1, "strict" for one up to 0.05, and
+        "four_fifths" for a disparate impact from 0.8. An undefined gap passes none.
+
+    Example:
+        >>> counts = np.array([[[50, 10], [10, 30]], [[30, 10], [10, 50]]])
+        >>> print(fairness.standards_met(counts)["four_fifths"])
+        False
+    """
     return {name: gap(counts, m) <= limit + 1e-6 for name, (m, limit) in STANDARDS.items()}
 
 

@@ -42,6 +42,17 @@ class RejectOption:
 
     The privileged groups are those whose rate at probability ½ is above the overall one. If
     tied scores break the limit, the band's ends move to the histogram's edges.
+
+    Attributes:
+        limit: The gap to stay within.
+
+    Example:
+        >>> groups, logits = np.arange(4000) % 2, np.linspace(-2, 2, 4000)
+        >>> rows = fairness.Dataset(logits + groups, (logits + groups > 0).astype(int), groups)
+        >>> stage = fairness.RejectOption(fairness.Limit(0.05))
+        >>> rule = jax.jit(lambda rows: stage.fit(fairness.Exact(rows, 2)))(rows)  # doctest: +SKIP
+        >>> print(rule.logits[0] < rule.logits[1])  # doctest: +SKIP
+        True
     """
 
     limit: Limit
@@ -71,8 +82,19 @@ class RejectOption:
 class PaperRejectOption:
     """AIF360's `RejectOptionClassification`, which maximises balanced accuracy on exact scores.
 
-    The other groups' rate minus the `privileged` group's must lie from `lower` to `upper`. Where no
-    band manages that, it takes the smallest gap, and AIF360 the most negative.
+    It reads rows without noise, so no ε covers the model. Where no band keeps the gap within its
+    ends, it takes the smallest gap, and AIF360 the most negative.
+
+    Attributes:
+        privileged: The privileged group's index, from 0 in the order of the sorted names.
+        lower: The least that the other groups' rate minus the privileged group's may be.
+        upper: The most that it may be.
+
+    Example:
+        >>> groups, logits = np.arange(4000) % 2, np.linspace(-2, 2, 4000)
+        >>> rows = fairness.Dataset(logits + groups, (logits + groups > 0).astype(int), groups)
+        >>> print(fairness.PaperRejectOption(privileged=1).fit(fairness.Exact(rows, 2)).feasible)
+        True
     """
 
     privileged: int = field(metadata=STATIC)

@@ -18,7 +18,18 @@ from fairpriv_jax.model.decisions import Moves
 
 @pytree
 class Remapping:
-    """Takes each knot to its group's target: linear between knots, and flat beyond them."""
+    """Takes each knot to its group's target: linear between knots, and flat beyond them.
+
+    Attributes:
+        knots: A rising row of values for each column.
+        targets: The value to which each knot goes, by column and group.
+
+    Example:
+        >>> halving = fairness.Remapping(np.array([[0.0, 4.0]]), np.array([[[0.0, 4.0], [0, 2]]]))
+        >>> rows = fairness.Dataset(np.array([[3.0], [3.0]]), np.array([0, 0]), np.array([0, 1]))
+        >>> halving.transform(rows).features.tolist()
+        [[3.0], [1.5]]
+    """
 
     knots: Float[Array, "columns knots"]
     targets: Float[Array, "columns groups knots"]
@@ -53,9 +64,17 @@ class Remapping:
 
 @pytree
 class Repair:
-    """A stage before training, from one histogram a column.
+    """A stage before training that gives all groups one distribution, from a histogram a column.
 
-    It moves each value `level` of the way to the groups' mean value at the same rank.
+    Attributes:
+        level: Each value moves this share of the way to the groups' mean value at the same rank.
+
+    Example:
+        >>> groups = np.array([0, 0, 1, 1])
+        >>> rows = fairness.Dataset(np.array([[0.0], [1.0], [2.0], [3.0]]), 0 * groups, groups)
+        >>> evidence = fairness.Exact(rows, 2, knots=np.arange(4.0)[None])
+        >>> fairness.Repair().fit(evidence).transform(rows).features.tolist()  # doctest: +SKIP
+        [[1.0], [2.0], [1.0], [2.0]]
     """
 
     level: Scalar = 1.0
@@ -81,6 +100,17 @@ class PaperRepair:
 
     Buckets are cut over each group's distinct values, whatever their frequencies. Unlike AIF360,
     it keeps the groups apart in a table of under 8 rows.
+
+    It reads rows without noise, so no ε covers the model.
+
+    Attributes:
+        level: From 0 for no change to 1 for a full repair.
+
+    Example:
+        >>> groups = np.array([0, 0, 1, 1])
+        >>> rows = fairness.Dataset(np.array([[0.0], [1.0], [2.0], [3.0]]), 0 * groups, groups)
+        >>> fairness.PaperRepair().fit(fairness.Exact(rows, 2)).transform(rows).features.tolist()
+        [[0.0], [1.0], [0.0], [1.0]]
     """
 
     level: float = 1.0

@@ -19,11 +19,18 @@ _NEVER = 1e30  # a finite threshold that no score passes
 
 @pytree
 class Thresholds:
-    """A row is positive when its logit is above its group's entry in `logits`.
+    """A row is positive when its logit is above its group's threshold.
 
-    `supported` is false for a group whose rate the counts cannot fix to within the limit.
-    `feasible` is false when the fit found no way to meet the limit, and took the smallest gap.
-    `common` is the threshold for groups that have none of their own.
+    Attributes:
+        logits: Each group's threshold.
+        supported: False for a group whose rate the counts cannot fix to within the limit.
+        feasible: False when the fit found no way to meet the limit, and took the smallest gap.
+        common: The threshold for groups that have none of their own.
+
+    Example:
+        >>> rule = fairness.Thresholds(np.array([0.0, 1.0]), supported=np.array([True, True]))
+        >>> rule.decide(np.array([0.5, 0.5]), groups=np.array([0, 1])).tolist()
+        [True, False]
     """
 
     logits: Float[Array, " groups"]
@@ -54,7 +61,7 @@ def logit_at(depths: Array) -> Array:
 
 @pytree
 class Histogram:
-    """Rows by group, label and depth, with the deviation of each count's noise."""
+    """Rows by group, label and depth, with the standard deviation of each count's noise."""
 
     counts: Float[Array, "groups 2 bins"]
     noise: Scalar

@@ -21,22 +21,41 @@ Cell = Callable[[Dataset], tuple[Array | int, ...]]
 
 
 class Evidence(Protocol):
-    """A stage's only access to the rows. After training, a row's one feature is its logit."""
+    """A stage's only access to the rows. After training, a row's one feature is its logit.
+
+    Attributes:
+        group_count: How many groups there are.
+        knots: Before training, rising values that span each feature.
+
+    Example:
+        >>> def group_sizes(evidence: fairness.Evidence):
+        ...     sizes, std = evidence.count(lambda rows: (rows.groups,), (evidence.group_count,))
+        ...     return sizes
+        >>> groups = np.array([0, 1, 1, 1])
+        >>> group_sizes(fairness.Exact(fairness.Dataset(np.zeros(4), groups, groups), 2)).tolist()
+        [1.0, 3.0]
+    """
 
     @property
     def group_count(self) -> int: ...
 
     @property
-    def knots(self) -> Float[Array, "columns knots"] | None:
-        """Before training, rising values that span each feature."""
+    def knots(self) -> Float[Array, "columns knots"] | None: ...
 
     def count(
         self, cell: Cell, shape: tuple[int, ...], *, share: float = 1.0
     ) -> tuple[Array, Scalar]:
-        """A histogram of `shape`, and the deviation of the noise in each of its counts.
+        """Counts rows, with the noise that the stage's budget needs.
 
-        It uses `share` of the stage's budget; all shares together may not pass 1. An index past
-        its axis leaves the row out. Indices of shape (rows, k) give k histograms, stacked.
+        Args:
+            cell: A JAX function from rows to their index along each axis. It sees one row at a
+                time. An index past its axis leaves the row out. Indices of shape (rows, k) give k
+                histograms, stacked.
+            shape: The histogram's shape.
+            share: The part of the stage's budget to use. All shares together may not pass 1.
+
+        Returns:
+            The histogram, and the standard deviation of the noise in each of its counts.
         """
 
     def rows(self) -> Dataset:
@@ -44,9 +63,16 @@ class Evidence(Protocol):
 
 
 class Transform(Protocol):
-    """It may also have a `weight_scale`, by which training divides all weights.
+    """What a stage before training fits.
 
+    It may also have a `weight_scale`, by which training divides all weights.
     One that can be saved has `for_model(groups)`, which gives a tuple of `model.decisions.Mover`.
+
+    Example:
+        >>> class HalveNegatives:
+        ...     def transform(self, rows):
+        ...         weights = rows.weights * (1 + rows.labels) / 2
+        ...         return fairness.Dataset(rows.features, rows.labels, rows.groups, weights)
     """
 
     def transform(self, rows: Dataset) -> Dataset:
@@ -54,27 +80,46 @@ class Transform(Protocol):
 
 
 class Rule(Protocol):
-    """It may also have `common`, the threshold for groups that it did not see, which is else 0.
+    """What a stage after training fits.
 
+    It may also have `common`, the threshold for groups that it did not see, which is else 0.
     One that can be saved has `for_model(groups)`, which gives a `model.decisions.Decider`.
+
+    Example:
+        >>> class OnlyWhenSure:
+        ...     def decide(self, logits, groups):
+        ...         return logits > 2
     """
 
     def decide(
         self, logits: Float[Array, " rows"], groups: Int[Array, " rows"]
-    ) -> Bool[Array, " rows"]: ...
+    ) -> Bool[Array, " rows"]:
+        """Whether each row is accepted."""
 
 
 _Fitted = TypeVar("_Fitted", covariant=True)
 
 
 class Stage(Protocol[_Fitted]):
-    """Fits a `Transform` if it runs before training, and a `Rule` if it runs after."""
+    """Fits a `Transform` if it runs before training, and a `Rule` if it runs after.
+
+    Attributes:
+        reads_rows: Whether it needs the rows without noise, in which case no ε covers the model.
+
+    Example:
+        >>> class OneThreshold:
+        ...     reads_rows = False
+        ...     def fit(self, evidence):
+        ...         each = jnp.ones(evidence.group_count)
+        ...         return fairness.Thresholds(0.5 * each, supported=each > 0, common=0.5)
+        >>> training = fairpriv_jax.train("adult", after=OneThreshold())  # doctest: +SKIP
+    """
 
     @property
-    def reads_rows(self) -> bool:
-        """Whether it needs the rows without noise, in which case no ε covers the model."""
+    def reads_rows(self) -> bool: ...
 
-    def fit(self, evidence: Evidence) -> _Fitted: ...
+    def fit(self, evidence: Evidence) -> _Fitted:
+        """Learns from the rows, through `evidence` alone."""
 
 
 @dataclass(frozen=True)

@@ -27,11 +27,22 @@ _BIN_ERROR = 0.005  # in a rate, from taking a bin's scores as evenly spread
 
 @pytree
 class GroupThresholds:
-    """A stage after training, in three counts.
+    """A stage after training: the most accurate threshold for each group, from three counts.
 
     A histogram of scores gives first thresholds. A count of their decisions has far less noise,
     and corrects them. If a last count shows that tied scores broke the limit, the stage cuts only
     at the histogram's edges.
+
+    Attributes:
+        limit: The gap to stay within.
+
+    Example:
+        >>> groups, logits = np.arange(4000) % 2, np.linspace(-2, 2, 4000)
+        >>> rows = fairness.Dataset(logits + groups, (logits + groups > 0).astype(int), groups)
+        >>> stage = fairness.GroupThresholds(fairness.Limit(0.05))
+        >>> rule = jax.jit(lambda rows: stage.fit(fairness.Exact(rows, 2)))(rows)  # doctest: +SKIP
+        >>> print(rule.logits[0] < rule.logits[1])  # doctest: +SKIP
+        True
     """
 
     limit: Limit

@@ -1,11 +1,6 @@
-"""DP-SGD, noisy counts and their accounting."""
+"""DP-SGD, input perturbation and their accounting."""
 
-from fairpriv_jax.privacy.accounting import (
-    Accountant,
-    account,
-    calibrate,
-    get_epsilon,
-)
+from fairpriv_jax.privacy.accounting import account, calibrate, get_epsilon
 from fairpriv_jax.privacy.clipping import clipped_gradient_sum
 from fairpriv_jax.privacy.dpsgd import dp_sgd, logistic_loss, microbatch_size_for
 from fairpriv_jax.privacy.engine import Trained, fit
@@ -19,20 +14,17 @@ from fairpriv_jax.privacy.perturbation import (
     perturbation_variance,
 )
 
+# Names that are imported above and not listed here are for the other layers.
 __all__ = [
-    "Accountant",
     "Mechanism",
     "Trained",
     "account",
     "calibrate",
     "clipped_gradient_sum",
     "dp_sgd",
-    "epsilon_lower_bound",
     "fast_key",
     "fit",
-    "gaussian_noise_multiplier",
     "get_epsilon",
-    "logistic_loss",
     "microbatch_size_for",
     "perturb_inputs",
     "perturbation_epsilon",

@@ -9,12 +9,12 @@ import numpy as np
 from dp_accounting import GaussianDpEvent, PoissonSampledDpEvent, rdp
 from dp_accounting.pld import pld_pmf
 from dp_accounting.pld.privacy_loss_mechanism import AdjacencyType, GaussianPrivacyLoss
-from scipy import special
+from scipy import optimize, special
 
-from fairpriv_jax.errors import InputError, require
+from fairpriv_jax.errors import require
 from fairpriv_jax.privacy.mechanism import Mechanism
 
-_GRID_SHARE = 0.1  # of one step's deviation in privacy loss; ε's excess goes with its square
+_GRID_SHARE = 0.1  # of the standard deviation of a step's loss; ε's excess goes with its square
 _MOST_POINTS = 50_000  # in one step's distribution
 _MOST_COMPOSED_POINTS = 2_000_000
 _TAIL_SHARE = 1e-5  # of δ, written off as infinite loss so that far tails need no grid
@@ -34,7 +34,22 @@ def get_epsilon(
     delta: float,
     accountant: Accountant = "pld",
 ) -> float:
-    """ε of `steps` Poisson-sampled Gaussian steps, for adding or removing one row."""
+    """ε of `steps` Poisson-sampled Gaussian steps, for adding or removing one row.
+
+    Args:
+        noise_multiplier: The noise's standard deviation over the clip norm.
+        sample_rate: The chance that a step samples a row.
+        steps: How many steps are taken.
+        delta: δ, from 1e-10 to below 1.
+        accountant: "pld" is within 1% of the truth, and "rdp" is looser.
+
+    Returns:
+        An upper bound on ε, which is infinite without noise.
+
+    Example:
+        >>> privacy.get_epsilon(noise_multiplier=1.0, sample_rate=0.01, steps=1000, delta=1e-5)
+        1.8...
+    """
     return account(
         [Mechanism(noise_multiplier, sample_rate, steps)], delta=delta, accountant=accountant
     )
@@ -46,6 +61,19 @@ def account(
     """ε of running all `mechanisms` on the same rows, for adding or removing one row.
 
     Every rounding is pessimistic, so the result is an upper bound at any grid size.
+
+    Args:
+        mechanisms: Every release, with concrete numbers.
+        delta: δ, from 1e-10 to below 1.
+        accountant: "pld" is within 1% of the truth, and "rdp" is looser.
+
+    Returns:
+        An upper bound on ε, which is infinite if any release has no noise.
+
+    Example:
+        >>> counts, training = privacy.Mechanism(10.0), privacy.Mechanism(1.0, 0.01, 1000)
+        >>> privacy.account([counts, training], delta=1e-5)
+        1.8...
     """
     require(1e-10 <= delta < 1, f"delta must be from 1e-10 to below 1, not {delta}.")
     require(accountant in ("pld", "rdp"), f"accountant {accountant!r} is not pld or rdp.")
@@ -84,34 +112,42 @@ def calibrate(
 ) -> tuple[float, float]:
     """Finds the noise scale at which `mechanisms(scale)` spends just under `target_epsilon`.
 
-    Returns the scale and the ε spent, which never exceeds the target. A `start` near the answer
-    saves time.
+    Args:
+        mechanisms: Gives every release at a scale. A larger scale must spend less.
+        target_epsilon: The most that may be spent. If no noise reaches it, `InputError` is raised.
+        target_delta: δ, from 1e-10 to below 1.
+        start: The first scale to try. One near the answer saves time.
+        accountant: "pld" is within 1% of the truth, and "rdp" is looser.
+
+    Returns:
+        The scale and the ε spent, which never exceeds the target and is within 0.3% of it.
+
+    Example:
+        >>> privacy.calibrate(lambda s: [privacy.Mechanism(s)], target_epsilon=1, target_delta=1e-5)
+        (3.7..., 0.99...)
     """
     require(0 < target_epsilon < math.inf, f"epsilon must be positive, not {target_epsilon}.")
-    aim = target_epsilon * (1 - _SLACK / 2)
-    too_small, enough = 0.0, math.inf
-    best, scale, slope, last = None, start, -1.2, None
-    for _ in range(50):
-        epsilon = account(mechanisms(scale), delta=target_delta, accountant=accountant)
-        if epsilon > target_epsilon:
-            too_small = scale
-        else:
-            enough, best = scale, (scale, epsilon)
-            if epsilon >= target_epsilon * (1 - _SLACK):
-                break
-        if enough < too_small * (1 + 1e-6):
+    aim, spent = target_epsilon * (1 - _SLACK / 2), {}
+
+    def excess(log_scale: float) -> float:
+        """Nearly a line. It is 0 across the accepted band, which stops the root finder there."""
+        if (scale := math.exp(log_scale)) not in spent:
+            spent[scale] = account(mechanisms(scale), delta=target_delta, accountant=accountant)
+        if 1 - _SLACK <= spent[scale] / target_epsilon <= 1:
+            return 0.0
+        return math.log(np.clip(spent[scale] / aim, 1e-3, 1e3))
+
+    near = math.log(start)
+    # Ever longer strides find a bracket. They are short downward, where accounting is slow.
+    for stride in 1.5 * 2.0 ** np.arange(40):
+        far = near + np.clip(stride * excess(near), -math.log(2), math.log(10))
+        if excess(near) * excess(far) <= 0:
+            optimize.brentq(excess, near, far, xtol=1e-6)
             break
-        # Secant steps on log ε against log scale, which is nearly a line; else bisection.
-        point = math.log(scale), math.log(min(max(epsilon / aim, 1e-3), 1e3))
-        if last is not None:
-            slope = min((point[1] - last[1]) / (point[0] - last[0]), -0.5)
-        last = point
-        scale *= min(max(math.exp(-point[1] / slope), 0.5), 10.0)
-        if not too_small < scale < enough:
-            scale = math.sqrt(too_small * enough)
-    if best is None:
-        raise InputError(f"No noise reaches epsilon {target_epsilon}; ask for a larger one.")
-    return best
+        near = far
+    enough = [(scale, epsilon) for scale, epsilon in spent.items() if epsilon <= target_epsilon]
+    require(enough, f"No noise reaches epsilon {target_epsilon}; ask for a larger one.")
+    return min(enough)
 
 
 def _checked(mechanism: Mechanism) -> tuple[float, float, int]:

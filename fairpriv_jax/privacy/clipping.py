@@ -38,15 +38,34 @@ def clipped_gradient_sum(
 
     Guarantee: one row moves the result by at most `max_grad_norm`, to rounding. A row whose
     gradient is not finite adds nothing. The model sees one example at a time, so rows cannot mix.
-    A `mask` between 0 and 1 weights a row after its clipping.
-
-    Each run of `rows_each` rows is one person, and the guarantee is then for all of them together:
-    they share one scale, which brings the sum of their norms down to `max_grad_norm`.
 
     A model whose parameters all belong to `nn.Dense` and `nn.Conv` layers, each applied once, gets
     the same sum by a faster route, as does one with a single output that gives the
-    `squared_jacobian_norms` of a batch itself. `key` is for a model that draws random numbers, as
-    in dropout.
+    `squared_jacobian_norms` of a batch itself.
+
+    Args:
+        model: Maps one example to its output.
+        loss: One example's loss, as `loss(output, label)`.
+        params: The model's parameters, in float32 or float64.
+        features: An example for each row.
+        labels: A label for each row.
+        mask: The rows to sum. A value between 0 and 1 weights a row after its clipping.
+        max_grad_norm: The clip norm.
+        key: For a model that draws random numbers, as in dropout.
+        rows_each: So many adjacent rows are one person, and the guarantee is for them together:
+            they share one scale, which brings the sum of their norms down to `max_grad_norm`.
+
+    Returns:
+        The sum, shaped like `params`.
+
+    Example:
+        >>> params = {"Dense_0": {"kernel": np.zeros((1, 1), "f"), "bias": np.zeros(1, "f")}}
+        >>> clipped = jax.jit(privacy.clipped_gradient_sum, static_argnums=(0, 1))
+        >>> model, loss = networks.logistic_regression(), lambda output, label: output.sum()
+        >>> x = np.array([[0.0], [0.0]])
+        >>> total = clipped(model, loss, params, x, x, mask=np.ones(2), max_grad_norm=0.25)
+        >>> total["Dense_0"]["bias"].tolist()
+        [0.5]
     """
     require(
         all(leaf.dtype.itemsize >= 4 for leaf in jax.tree.leaves(params)),

@@ -38,7 +38,19 @@ def logistic_loss(logit: Array, label: Array) -> Array:
 
 
 def microbatch_size_for(batch_size: float, example_shape: tuple[int, ...] = ()) -> int:
-    """A size that holds most Poisson batches of this mean in one pass, if the cache allows."""
+    """A size that holds most Poisson batches of this mean in one pass, if the cache allows.
+
+    Args:
+        batch_size: The expected batch size.
+        example_shape: One example's shape, since fewer images than vectors fit in a CPU's cache.
+
+    Returns:
+        A `microbatch_size` for `dp_sgd`.
+
+    Example:
+        >>> privacy.microbatch_size_for(256)
+        288
+    """
     size = 8 * max(round((batch_size + 2 * math.sqrt(batch_size)) / 8), 1)
     is_image_on_cpu = len(example_shape) > 1 and jax.default_backend() == "cpu"
     return min(size, _MOST_IMAGES if is_image_on_cpu else _MOST_VECTORS)
@@ -61,7 +73,7 @@ def dp_sgd(
     count: int | Array | None = None,
     batch_size: Scalar | None = None,
 ) -> PyTree:
-    """Trains `params` and returns them. Call it under `jax.jit`, and `jax.vmap` for a sweep.
+    """Trains `params` by DP-SGD. Call it under `jax.jit`, and `jax.vmap` for a sweep.
 
     Guarantee: with a secret `key`, the result has the ε that `account([mechanism], delta=δ)`
     gives, for adding or removing one row. The row count is taken as public, unless `batch_size`
@@ -69,15 +81,39 @@ def dp_sgd(
 
     Each step sums the clipped gradients of a Poisson sample, adds noise once, and divides by the
     expected batch size. An empty batch is a step of noise alone. The mechanism, the clip norm and
-    the optimizer's numbers may be traced, and each lane of a sweep stops at its own last step.
-    With no noise and a `max_grad_norm` of infinity, it is plain training. `weights`, from 0 to 1,
-    scale the rows' gradients after clipping, which would otherwise undo them.
+    the optimizer's numbers may be traced, and each run of a sweep stops at its own last step.
 
-    `microbatch_size` rows are processed at once. It changes which random batches a key gives,
-    but neither their distribution nor the noise.
+    Args:
+        key: Draws the batches and the noise. Use `secret_key()` for a model that is released.
+        model: Maps one example to its output.
+        params: The parameters to start from.
+        features: An example for each row.
+        labels: A label for each row.
+        optimizer: Any optax optimizer.
+        mechanism: The noise multiplier, the sample rate and the number of steps.
+        max_grad_norm: The clip norm. Infinity, with no noise, gives plain training.
+        microbatch_size: The rows, or people, processed at once. It changes which random batches a
+            key gives, but neither their distribution nor the noise.
+        loss: One example's `loss(output, label)`. By default, binary cross-entropy on a logit.
+        weights: From 0 to 1 for each row. They apply after clipping, which would else undo them.
+        members: Each person's rows, and then −1s. People are then sampled and clipped in place of
+            rows, and the guarantee is for adding or removing one person.
+        count: Only so many rows, or people, are sampled. Any after them are padding.
+        batch_size: The divisor of each noisy sum. By default, the sample rate times `count`.
 
-    With `members`, which lists each person's rows and then −1s, people are sampled and clipped in
-    place of rows. Only the first `count` people are sampled, and any others are padding.
+    Returns:
+        The trained parameters.
+
+    Example:
+        >>> x, model = np.linspace(-1, 1, 1000)[:, None], networks.logistic_regression()
+        >>> @jax.jit
+        ... def train(key, mechanism):
+        ...     params = model.init(key, x[0])["params"]
+        ...     return privacy.dp_sgd(
+        ...         key, model, params, x, x > 0, optimizer=optax.sgd(0.5), mechanism=mechanism,
+        ...         max_grad_norm=1.0, microbatch_size=64,
+        ...     )
+        >>> params = train(privacy.secret_key(), privacy.Mechanism(1.0, 0.05, 99))  # doctest: +SKIP
     """
     chex.assert_equal_shape_prefix([features, labels], 1)
     count = len(features if members is None else members) if count is None else count
@@ -90,13 +126,11 @@ def dp_sgd(
     fresh = optimizer.init(params)
     pack, unpack = _packing(params, flat.size <= _MOST_PACKED)
     sampling_key, noise_key, model_key = jax.random.split(key, 3)
-    deviation = jnp.where(
-        mechanism.noise_multiplier > 0, mechanism.noise_multiplier * max_grad_norm, 0
-    )
+    std = jnp.where(mechanism.noise_multiplier > 0, mechanism.noise_multiplier * max_grad_norm, 0)
 
     def draw_noise(step: Array) -> Array:
         noise = standard_normal(noise_key, flat.shape, step).astype(flat.dtype)
-        return noise * deviation.astype(flat.dtype)
+        return noise * std.astype(flat.dtype)
 
     def run_microbatch(state: _State, microbatch: tuple, noise: Array) -> _State:
         x, y, mask, ends_batch, own_key = microbatch
@@ -124,7 +158,7 @@ def dp_sgd(
             optax.tree.zeros_like(total),
             state.step + 1,
         )
-        # Selecting, not branching, lets lanes with different batch sizes go at their own pace.
+        # Selecting, not branching, lets runs with different batch sizes go at their own pace.
         complete = ends_batch & (state.step < mechanism.steps)
         return optax.tree.where(complete, stepped, state._replace(total=total))
 

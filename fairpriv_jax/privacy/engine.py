@@ -19,10 +19,22 @@ from fairpriv_jax.privacy.mechanism import Mechanism
 
 @dataclass(frozen=True)
 class Trained:
+    """What `fit` returns.
+
+    Attributes:
+        params: The trained parameters, for `model.apply({"params": params}, x)`.
+        mechanism: The noise multiplier, sample rate and steps that were run.
+
+    Example:
+        >>> privacy.Trained({}, privacy.Mechanism(1.0, 0.01, 1000)).get_epsilon(1e-5)
+        1.8...
+    """
+
     params: PyTree
     mechanism: Mechanism
 
     def get_epsilon(self, delta: float, *, accountant: Accountant = "pld") -> float:
+        """An upper bound on the ε of training, at this δ."""
         return account([self.mechanism], delta=delta, accountant=accountant)
 
 
@@ -43,10 +55,38 @@ def fit(
     loss: Loss = logistic_loss,
     params: PyTree | None = None,
 ) -> Trained:
-    """Trains `model`, which maps one example to its output, by `dp_sgd`.
+    """Trains `model` by `dp_sgd`. Give `noise_multiplier`, or `target_epsilon` and `target_delta`.
 
-    Give `noise_multiplier`, or `target_epsilon` and `target_delta`. A `noise_multiplier` of 0 turns
-    privacy off. The guarantee needs a `secret_key()`, and covers nothing done to `features` before.
+    The guarantee needs a `secret_key()`, and covers nothing done to `features` before. It takes the
+    row count as public, as Opacus does.
+
+    Args:
+        key: Draws the first parameters, the batches and the noise.
+        model: Maps one example to its output, and keeps no batch statistics.
+        features: A finite example for each row.
+        labels: A label for each row.
+        optimizer: Any optax optimizer.
+        epochs: How often each row is sampled, on average.
+        batch_size: The expected size of a Poisson batch.
+        max_grad_norm: The clip norm, which private training needs to be finite.
+        noise_multiplier: The noise's standard deviation over the clip norm. 0 turns privacy off.
+        target_epsilon: The ε to which the noise is calibrated, from below.
+        target_delta: The δ that goes with it.
+        accountant: "pld" is within 1% of the truth, and "rdp" is looser.
+        loss: One example's `loss(output, label)`. By default, binary cross-entropy on a logit.
+        params: Parameters to start from, in place of new ones.
+
+    Returns:
+        The parameters, and the mechanism that gives their ε.
+
+    Example:
+        >>> x = np.linspace(-1, 1, 1000)[:, None]
+        >>> privacy.fit(
+        ...     privacy.secret_key(), networks.logistic_regression(), x, x > 0,
+        ...     optimizer=optax.adam(0.1), epochs=5, batch_size=100, max_grad_norm=1.0,
+        ...     target_epsilon=1.0, target_delta=1e-5,
+        ... ).get_epsilon(1e-5)  # doctest: +SKIP
+        0.99...
     """
     x, y = jnp.asarray(features), jnp.asarray(labels)
     require(len(x) == len(y), f"There are {len(x)} rows of features, but {len(y)} labels.")

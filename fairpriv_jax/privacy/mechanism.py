@@ -12,8 +12,16 @@ from fairpriv_jax.errors import require
 class Mechanism:
     """`steps` noisy sums, each over a fresh Poisson sample of the rows.
 
-    One row moves a sum by at most some known norm, and the Gaussian noise has a deviation of
-    `noise_multiplier` times that norm. The defaults describe one release over all rows.
+    One row moves a sum by at most some known norm. The defaults describe one release over all rows.
+
+    Attributes:
+        noise_multiplier: The Gaussian noise's standard deviation over that norm.
+        sample_rate: The chance that a step samples a row.
+        steps: How many sums are released.
+
+    Example:
+        >>> privacy.Mechanism.from_epochs(noise_multiplier=1.0, rows=1000, batch_size=50, epochs=2)
+        Mechanism(noise_multiplier=1.0, sample_rate=0.05, steps=40)
     """
 
     noise_multiplier: Scalar

@@ -24,8 +24,20 @@ def perturb_inputs(
 ) -> Float[Array, "n d"]:
     """Adds Gaussian noise to each row, once, so that anything trained on the result is covered.
 
-    With `max_norm`, rows are first clipped to it, and a row that is not finite becomes 0. Only
-    then does `perturbation_epsilon` apply.
+    Args:
+        key: Draws the noise. Use `secret_key()` for rows that are released.
+        x: The rows.
+        noise_variance: The variance of the noise in each entry.
+        max_norm: Rows are first clipped to this norm, and a row that is not finite becomes 0. Only
+            then does `perturbation_epsilon` apply.
+
+    Returns:
+        The noisy rows.
+
+    Example:
+        >>> perturb, x = jax.jit(privacy.perturb_inputs), np.array([[3.0, 4.0]])
+        >>> print(perturb(privacy.fast_key(), x, noise_variance=0.0, max_norm=1.0))
+        [[0.6 0.8]]
     """
     if max_norm is not None:
         squared = jnp.sum(x**2, axis=1, keepdims=True)
@@ -40,8 +52,20 @@ def perturbation_epsilon(
 ) -> Array:
     """ε for replacing one row's features, when rows are clipped to `max_norm`.
 
-    It covers features alone: labels and groups get no protection. "classical" is the paper's
-    Lemma 1, which holds up to ε = 1 and gives NaN above.
+    It covers features alone: labels and groups get no protection.
+
+    Args:
+        noise_variance: The variance of the noise in each entry.
+        max_norm: The norm to which rows were clipped.
+        delta: δ.
+        method: "exact", or "classical" for the Chernoff paper's Lemma 1, which holds up to ε = 1.
+
+    Returns:
+        ε. The classical method gives NaN above 1.
+
+    Example:
+        >>> print(privacy.perturbation_epsilon(noise_variance=100.0, max_norm=1.0, delta=1e-5))
+        0.72...
     """
     noise_multiplier = jnp.sqrt(noise_variance) / (2 * max_norm)
     if _is_classical(method):
@@ -56,7 +80,21 @@ def perturbation_epsilon(
 def perturbation_variance(
     *, epsilon: Scalar, max_norm: Scalar, delta: Scalar, method: Method = "exact"
 ) -> Array:
-    """The inverse of `perturbation_epsilon`."""
+    """The inverse of `perturbation_epsilon`.
+
+    Args:
+        epsilon: The ε to reach, for replacing one row's features.
+        max_norm: The norm to which rows are clipped.
+        delta: δ.
+        method: "exact", or "classical" for the Chernoff paper's Lemma 1, which holds up to ε = 1.
+
+    Returns:
+        The `noise_variance` for `perturb_inputs`. The classical method gives NaN above ε = 1.
+
+    Example:
+        >>> print(privacy.perturbation_variance(epsilon=1.0, max_norm=1.0, delta=1e-5))
+        55.6...
+    """
     if _is_classical(method):
         return jnp.where(
             epsilon <= 1, 8 * max_norm**2 * jnp.log(1.25 / delta) / epsilon**2, jnp.nan

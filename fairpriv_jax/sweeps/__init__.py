@@ -7,12 +7,5 @@ from fairpriv_jax.sweeps.devices import lanes_at_once
 from fairpriv_jax.sweeps.hosts import agree, from_leader, is_leader
 from fairpriv_jax.sweeps.lanes import SweepOptions, map_lanes, stack
 
-__all__ = [
-    "SweepOptions",
-    "agree",
-    "from_leader",
-    "is_leader",
-    "lanes_at_once",
-    "map_lanes",
-    "stack",
-]
+# Names that are imported above and not listed here are for the other layers.
+__all__ = ["SweepOptions", "map_lanes", "stack"]

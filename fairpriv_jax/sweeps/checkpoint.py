@@ -12,7 +12,7 @@ from jaxtyping import PyTree
 from fairpriv_jax.files import replacing
 
 Chunk = tuple[np.ndarray, list[np.ndarray]]
-"""Lanes' indices, and the leaves of their outputs."""
+"""Runs' indices, and the leaves of their outputs."""
 
 
 def is_key(leaf: object) -> bool:
@@ -35,10 +35,10 @@ class Checkpoint:
     def saved(self) -> Iterator[Chunk]:
         for path in self.folder.glob("*.npz"):
             with np.load(path) as file:
-                lanes, *leaves = file.values()
-            yield lanes, leaves
+                runs, *leaves = file.values()
+            yield runs, leaves
 
     def save(self, chunk: Chunk) -> None:
-        lanes, leaves = chunk
-        with replacing(self.folder / f"{lanes[0]}.npz") as file:
-            np.savez(file, lanes, *leaves)
+        runs, leaves = chunk
+        with replacing(self.folder / f"{runs[0]}.npz") as file:
+            np.savez(file, runs, *leaves)

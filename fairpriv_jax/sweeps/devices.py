@@ -9,7 +9,7 @@ import numpy as np
 _MOST_THREADS = 64
 _CPU_BYTES = 2**30  # for each chunk in progress
 _DEVICE_SHARE = 0.6  # of an accelerator's memory
-_IDLE_LANES = 1024  # a step of one small lane costs an accelerator about as much as this many more
+_IDLE_RUNS = 1024  # a step of one small run costs an accelerator about as much as this many more
 _CPU_CHUNKS = 32  # for each thread, so that they finish together and progress shows
 
 
@@ -42,17 +42,17 @@ class Devices:
         return int(_DEVICE_SHARE * limit) if limit else _CPU_BYTES
 
     def chunk_size(self, costs: np.ndarray) -> int:
-        """The lanes for each device in a chunk, given every lane's cost in falling order."""
+        """The runs for each device in a chunk, given every run's cost in falling order."""
         count = len(self.devices)
         if self.are_cpus:
             return max(len(costs) // (count * self.threads * _CPU_CHUNKS), 1)
-        # A chunk lasts as long as its first lane, and a narrow one leaves the device idle.
+        # A chunk lasts as long as its first run, and a narrow one leaves the device idle.
         sizes = -(-len(costs) // (count * np.arange(1, 65)))
-        return int(min(sizes, key=lambda size: costs[:: size * count].sum() * (size + _IDLE_LANES)))
+        return int(min(sizes, key=lambda size: costs[:: size * count].sum() * (size + _IDLE_RUNS)))
 
 
 def lanes_at_once() -> int:
-    """About how many small lanes it takes to keep every host's devices busy."""
+    """About how many small runs it takes to keep every host's devices busy."""
     local = Devices.local()
-    each = 4 * local.threads if local.are_cpus else _IDLE_LANES
+    each = 4 * local.threads if local.are_cpus else _IDLE_RUNS
     return each * len(local.devices) * jax.process_count()

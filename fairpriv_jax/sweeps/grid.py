@@ -31,12 +31,30 @@ def sweep(
     progress: Progress | None = None,
     **options: Unpack[SweepOptions],
 ) -> pd.DataFrame:
-    """A row for each `function(lane_key, *shared, **settings)`: its settings, seed and outputs.
+    """Runs a pure function over a grid of settings and seeds, on every core, device and host.
 
-    `grid` maps names to lists, which are crossed, or it lists the combinations itself. Numbers
-    are traced, so they share one compilation. A setting that is not a number, or is named in
-    `static`, gets one for each of its values. `cost(**settings)` is a lane's relative time.
-    Progress goes to standard error unless there is a `progress` callback.
+    Args:
+        function: Called as `function(run_key, *shared, **settings)`.
+        key: A run's key follows from this and its row alone.
+        grid: Lists by name, which are crossed; or the combinations, as dicts or a DataFrame.
+            Numbers are traced, so they share one compilation.
+        *shared: Arguments that are the same for all runs.
+        seeds: The runs of each combination.
+        static: Settings that get a compilation for each value, as those that are not numbers do.
+        cost: A run's relative time, as `cost(**settings)`.
+        progress: Called with the runs done and in all, in place of the bar on standard error.
+        **options: See `sweeps.SweepOptions`.
+
+    Returns:
+        A row for each run: its settings, its seed, and a column for each leaf of its output.
+
+    Example:
+        >>> def area(key, *, width, height):
+        ...     return {"area": width * height}
+        >>> fairpriv_jax.sweep(area, jax.random.key(0), {"width": [1, 2], "height": [10]})
+           width  height  seed  area
+        0      1      10     0    10
+        1      2      10     0    20
     """
     require(seeds >= 1, f"seeds must be at least 1, not {seeds}.")
     rows = [row for row in _combinations(grid) for _ in range(seeds)]
@@ -58,7 +76,7 @@ def sweep(
             constants = {name: rows[members[0]][name] for name in fixed}
             traced = {n: _traced(n, [rows[i][n] for i in members]) for n in names if n not in fixed}
             outputs = map_lanes(
-                _Lane((_identity(function), *fixed, *identities), function, constants),
+                _Run((_identity(function), *fixed, *identities), function, constants),
                 key,
                 (np.array(members), traced),
                 key,
@@ -77,15 +95,15 @@ def sweep(
 
 
 @dataclass(frozen=True)
-class _Lane:
+class _Run:
     """Equal ones share a compilation."""
 
     identity: tuple
     function: Callable[..., PyTree] = field(compare=False)
     constants: dict[str, Any] = field(compare=False)
 
-    def __call__(self, _: PRNGKeyArray, lane: tuple, key: PRNGKeyArray, *shared: PyTree) -> PyTree:
-        row, traced = lane  # the key follows the row of the whole table, whatever is static
+    def __call__(self, _: PRNGKeyArray, run: tuple, key: PRNGKeyArray, *shared: PyTree) -> PyTree:
+        row, traced = run  # the key follows the row of the whole table, whatever is static
         return self.function(jax.random.fold_in(key, row), *shared, **traced, **self.constants)
 
 

@@ -21,18 +21,37 @@ from fairpriv_jax.sweeps.hosts import agree, from_all
 
 
 class SweepOptions(TypedDict, total=False):
-    """None of these changes a result, beyond rounding."""
+    """Keywords of every function that sweeps. None of them changes a result, beyond rounding.
+
+    Attributes:
+        chunk_size: The runs under one `vmap` on each device. By default a CPU takes one at a time.
+        memory: The bytes for one device's chunk. By default 1 GiB, or 60% of an accelerator's.
+        checkpoint: A folder for finished chunks, from which the same call resumes.
+
+    Example:
+        >>> options = sweeps.SweepOptions(chunk_size=64)
+        >>> sweeps.map_lanes(lambda key, x: 2 * x, jax.random.key(0), np.arange(3), **options)
+        array([0, 2, 4], dtype=int32)
+    """
 
     chunk_size: int | None
-    """The lanes under one `vmap` on each device. By default a CPU runs them one by one."""
     memory: int | None
-    """The bytes for one device's chunk. By default 1 GiB on a CPU, or 60% of an accelerator's."""
     checkpoint: str | Path | None
-    """A folder for finished chunks, from which the same call resumes."""
 
 
 def stack(settings: Sequence[PyTree]) -> PyTree:
-    """Joins pytrees of one structure along a new leading axis."""
+    """Joins pytrees of one structure along a new leading axis.
+
+    Args:
+        settings: A pytree for each run.
+
+    Returns:
+        One pytree of NumPy arrays, for `map_lanes`.
+
+    Example:
+        >>> sweeps.stack([{"noise": 1.0}, {"noise": 2.0}])
+        {'noise': array([1., 2.])}
+    """
     return jax.tree.map(lambda *leaves: np.stack(leaves), *settings)
 
 
@@ -46,13 +65,28 @@ def map_lanes(
     progress: Progress = silent,
     **options: Unpack[SweepOptions],
 ) -> PyTree:
-    """Stacks `function(lane_key, lane_settings, *shared)` over the leading axis of `settings`.
-
-    A lane's key depends on its index alone. Lanes of similar `costs` share a chunk, and the
-    longest go first. Pass the same `function` object again to reuse its compilation, and the same
-    `capacity` to reuse it for any count of lanes up to that.
+    """Runs a pure function once for each entry along the leading axis of `settings`.
 
     Under `jax.distributed`, every process makes the same call, runs its share, and gets it all.
+
+    Args:
+        function: Called as `function(run_key, run_settings, *shared)`. Pass the same object again
+            to reuse its compilation.
+        key: A run's key follows from this and its index alone.
+        settings: A pytree whose leaves have an entry for each run.
+        *shared: Arguments that are the same for all runs.
+        costs: Each run's relative time. Similar runs share a chunk, and the longest go first.
+        capacity: Pass the same one to reuse the compilation for any count of runs up to it.
+        progress: Called with the runs done, and the runs in all.
+        **options: See `SweepOptions`.
+
+    Returns:
+        The outputs as NumPy arrays, stacked in the order of `settings`.
+
+    Example:
+        >>> settings = sweeps.stack([{"scale": 1.0}, {"scale": 2.0}])
+        >>> sweeps.map_lanes(lambda key, own, x: own["scale"] * x, jax.random.key(0), settings, 3.0)
+        array([3., 6.], dtype=float32)
     """
     require(
         options.keys() <= SweepOptions.__optional_keys__, f"A sweep has no options {list(options)}."
@@ -67,7 +101,7 @@ def map_lanes(
     if (folder := options.get("checkpoint")) is not None:
         function = partial(function)  # a new trace, since a stale one would fill the wrong folder
     devices = Devices.local()
-    mesh = Mesh(np.array(devices.devices), "lanes")
+    mesh = Mesh(np.array(devices.devices), "runs")
     arguments = jax.device_put((key, shared), NamedSharding(mesh, P()))
     planned = np.ones(-(-capacity // hosts)) if capacity else costs[order[::hosts]]
     given = options.get("chunk_size")
@@ -75,9 +109,9 @@ def map_lanes(
     size = min(given or devices.chunk_size(planned), -(-len(planned) // mesh.size))
     layout = function, mesh, bool(given) or not devices.are_cpus
 
-    def inputs_of(lanes: np.ndarray) -> tuple:
-        """A short chunk repeats its last lane, to keep the compiled shape."""
-        padded = np.pad(lanes, (0, size * mesh.size - len(lanes)), mode="edge").astype(np.int32)
+    def inputs_of(runs: np.ndarray) -> tuple:
+        """A short chunk repeats its last run, to keep the compiled shape."""
+        padded = np.pad(runs, (0, size * mesh.size - len(runs)), mode="edge").astype(np.int32)
         return padded, jax.tree.map(lambda leaf: leaf[padded], settings)
 
     progress(0, count)
@@ -102,22 +136,22 @@ def map_lanes(
     checkpoint = None
     if folder is not None or hosts > 1:
         first = jax.tree.map(lambda leaf: leaf[0], inputs_of(order[:1]))
-        program = _one_lane.lower(function, key, *first, shared)
+        program = _one_run.lower(function, key, *first, shared)
         work = fingerprint((key, settings, shared, program.as_text()))
         require(
             agree(work), "The processes were given different functions, keys, settings or data."
         )
     if folder is not None:
         checkpoint = Checkpoint(Path(folder, work))
-        for lanes, leaves in checkpoint.saved():
-            record((lanes, [leaf.view(o.dtype) for leaf, o in zip(leaves, outputs, strict=True)]))
+        for runs, leaves in checkpoint.saved():
+            record((runs, [leaf.view(o.dtype) for leaf, o in zip(leaves, outputs, strict=True)]))
 
     x64 = jax.config.values["jax_enable_x64"]
 
-    def run(lanes: np.ndarray) -> Chunk:
+    def compute(runs: np.ndarray) -> Chunk:
         with jax.enable_x64(x64):
-            leaves = jax.tree.leaves(compiled(inputs_of(lanes), *arguments))
-        chunk = lanes, [np.asarray(leaf)[: len(lanes)] for leaf in leaves]
+            leaves = jax.tree.leaves(compiled(inputs_of(runs), *arguments))
+        chunk = runs, [np.asarray(leaf)[: len(runs)] for leaf in leaves]
         if checkpoint:
             checkpoint.save(chunk)
         return chunk
@@ -125,7 +159,7 @@ def map_lanes(
     left, width = own[~done[own]], size * mesh.size
     pool = ThreadPoolExecutor(devices.threads)
     try:
-        jobs = [pool.submit(run, left[i : i + width]) for i in range(0, len(left), width)]
+        jobs = [pool.submit(compute, left[i : i + width]) for i in range(0, len(left), width)]
         for job in as_completed(jobs):
             record(job.result())
     finally:
@@ -145,7 +179,7 @@ def _working_bytes(compiled: jax.stages.Compiled) -> int:
 
 
 @partial(jax.jit, static_argnums=0, inline=True)
-def _one_lane(
+def _one_run(
     function: Callable[..., PyTree],
     key: PRNGKeyArray,
     index: Array,
@@ -167,18 +201,18 @@ def _run_chunk(
     shared: tuple,
 ) -> PyTree:
     def on_device(chunk: tuple[Array, PyTree], key: PRNGKeyArray, shared: tuple) -> PyTree:
-        def lane(own: tuple[Array, PyTree]) -> PyTree:
-            return _one_lane(function, key, *own, shared)
+        def run(own: tuple[Array, PyTree]) -> PyTree:
+            return _one_run(function, key, *own, shared)
 
         if len(chunk[0]) == 1:  # a batch axis of one only slows XLA down
-            alone = lane(jax.tree.map(lambda leaf: leaf[0], chunk))
+            alone = run(jax.tree.map(lambda leaf: leaf[0], chunk))
             return jax.tree.map(lambda leaf: leaf[None], alone)
-        return jax.vmap(lane)(chunk) if vectorised else jax.lax.map(lane, chunk)
+        return jax.vmap(run)(chunk) if vectorised else jax.lax.map(run, chunk)
 
     if mesh.size == 1:
         return on_device(chunk, key, shared)
-    specs = P("lanes"), P(), P()
+    split = P(mesh.axis_names)
     spread = jax.shard_map(
-        on_device, mesh=mesh, in_specs=specs, out_specs=P("lanes"), check_vma=False
+        on_device, mesh=mesh, in_specs=(split, P(), P()), out_specs=split, check_vma=False
     )
     return spread(chunk, key, shared)
