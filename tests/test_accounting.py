@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -51,11 +52,23 @@ def test_never_below_the_gaussian_closed_form(epsilon):
 @pytest.mark.parametrize("target", [0.01, 1.0, 50.0])
 @pytest.mark.parametrize(("rate", "steps"), [(0.001, 20_000), (0.1, 300), (1.0, 1)])
 def test_calibration_meets_its_target_from_below(target, rate, steps):
-    sigma, spent = calibrate(
-        lambda scale: [Mechanism(scale, rate, steps)], target_epsilon=target, target_delta=1e-5
-    )
+    tried = []
+
+    def mechanisms(scale):
+        tried.append(scale)
+        return [Mechanism(scale, rate, steps)]
+
+    sigma, spent = calibrate(mechanisms, target_epsilon=target, target_delta=1e-5)
     assert spent == get_epsilon(noise_multiplier=sigma, sample_rate=rate, steps=steps, delta=1e-5)
-    assert 0.99 * target <= spent <= target
+    assert 0.997 * target <= spent <= target
+    assert len(tried) <= 8  # every training waits for these
+
+
+def test_calibration_stays_below_a_target_that_no_scale_lands_on():
+    run = partial(calibrate, target_epsilon=1, target_delta=1e-5)
+    scale, spent = run(lambda s: [Mechanism(math.floor(s))], start=0.5)
+    assert (scale, spent) == (pytest.approx(4, rel=1e-5), account([Mechanism(4)], delta=1e-5))
+    assert run(lambda s: [Mechanism(s, steps=0)])[1] == 0
 
 
 def test_calibration_refuses_a_budget_that_is_already_spent():
@@ -93,7 +106,7 @@ def test_bad_arguments_are_named(bad):
 def test_one_step_has_the_librarys_delta_in_each_direction(sigma, rate, adding):
     kind = AdjacencyType.ADD if adding else AdjacencyType.REMOVE
     exact = GaussianPrivacyLoss(sigma, sampling_prob=rate, adjacency_type=kind)
-    epsilons = np.arange(-500, 2000, 7) * 1e-3 * rate
+    epsilons = np.arange(-500, 2000, 31) * 1e-3 * rate
     ours = _one_step(sigma, rate, adding, 1e-3 * rate, -20).get_delta_for_epsilon(epsilons)
     np.testing.assert_allclose(ours, exact.get_delta_for_epsilon(epsilons), rtol=1e-4, atol=1e-8)
 

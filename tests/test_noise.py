@@ -29,6 +29,7 @@ from fairpriv_jax.privacy.sampling import walk
 
 KEY, SECRET = jax.random.key(0), secret_key(0)
 either_key = pytest.mark.parametrize("key", [KEY, SECRET], ids=["threefry", "chacha"])
+jit_normal = jax.jit(standard_normal, static_argnums=1)
 
 
 def gaussian_pmf(std):
@@ -195,7 +196,7 @@ def test_the_block_function_gives_rfc_8439s_vectors(secret, counter, nonce, expe
 def test_streams_are_chacha20_under_nested_vmap(count):
     keys, streams = jax.random.split(SECRET), np.uint32([0, 7, 2**32 - 1])
     each_stream = jax.vmap(lambda key, s: chacha.stream_blocks(key, count, s), (None, 0))
-    blocks = np.asarray(jax.vmap(each_stream, (0, None))(keys, streams))
+    blocks = np.asarray(jax.jit(jax.vmap(each_stream, (0, None)))(keys, streams))
     for i, j in np.ndindex(2, 3):
         expected = reference_keystream(keys[i], (4, streams[j], 0), 64 * count)
         np.testing.assert_array_equal(blocks[i, j].T.ravel(), as_words(expected))
@@ -224,7 +225,8 @@ def test_no_two_uses_of_a_secret_key_share_a_word():
 
 def test_threefry_noise_does_not_show_its_keys_children():
     children = jax.random.key_data(jax.random.split(KEY, 100))
-    assert not np.isin(noise._threefry_words(KEY, 100, noise.SOLE_STREAM), children).any()
+    words = jax.jit(noise._threefry_words, static_argnums=1)(KEY, 100, noise.SOLE_STREAM)
+    assert not np.isin(words, children).any()
 
 
 @pytest.mark.parametrize(("make", "words"), [(secret_key, 8), (fast_key, 2)])
@@ -245,9 +247,9 @@ def test_a_fast_key_gives_the_numbers_that_stored_searches_saw():
     assert jax.random.key_data(key).tolist() == [2083679832, 3939563265]
     for same in key, jax.random.key_data(key):
         np.testing.assert_allclose(
-            standard_normal(same, (3,)), [0.12915778, 0.40915033, 1.14816296], rtol=1e-6
+            jit_normal(same, (3,)), [0.12915778, 0.40915033, 1.14816296], rtol=1e-6
         )
-    _, drawn = walk(key, jnp.int32(0), (1, 4), sample_rate=0.01, rows=1000)
+    _, drawn = jax.jit(partial(walk, shape=(1, 4), sample_rate=0.01, rows=1000))(key, 0)
     assert drawn.indices.tolist() == [[66, 154, 162, 185]]
 
 
@@ -261,7 +263,7 @@ def test_every_bit_of_a_long_key_changes_the_noise(impl, words, sampler):
 
 
 def test_a_key_longer_than_chachas_is_absorbed_whole():
-    derived = jax.vmap(chacha._derive)(jnp.eye(20, dtype=jnp.uint32))
+    derived = jax.jit(jax.vmap(chacha._derive))(np.eye(20, dtype=np.uint32))
     assert len(np.unique(derived)) == derived.size
 
 
@@ -272,13 +274,16 @@ def test_a_secret_key_survives_pickling_and_unwrapping():
         jax.random.wrap_key_data(unwrapped, impl=jax.random.key_impl(SECRET)),
     ):
         assert copy == SECRET
-        np.testing.assert_array_equal(standard_normal(copy, (3,)), standard_normal(SECRET, (3,)))
+        np.testing.assert_array_equal(jit_normal(copy, (3,)), jit_normal(SECRET, (3,)))
 
 
 @either_key
 def test_noise_is_gaussian_into_its_tails_and_uncorrelated(key):
-    draws = np.asarray(standard_normal(key, (2, 2_000_000)))
-    assert stats.kstest(draws.ravel(), "norm").pvalue > 0.01
+    draws = np.asarray(jit_normal(key, (2, 2_000_000)))
+    # Kolmogorov and Smirnov's statistic, on a grid that spares the sort.
+    counts, edges = np.histogram(draws, 2000, (-7, 7))
+    distance = np.abs(counts.cumsum() / draws.size - stats.norm.cdf(edges[1:])).max()
+    assert stats.kstwobign.sf(distance * draws.size**0.5) > 0.01
     assert (np.abs(draws) > 4).sum() == pytest.approx(2 * stats.norm.sf(4) * draws.size, rel=0.2)
     assert np.abs(np.corrcoef(draws.reshape(8, -1) ** 2) - np.eye(8)).max() < 0.006
 
@@ -311,9 +316,10 @@ def test_extreme_words_reach_the_ends_of_the_tails(monkeypatch, word, exponentia
     monkeypatch.setattr(
         noise, "stream_blocks", lambda _, count, stream: jnp.full((16, count), word, jnp.uint32)
     )
-    radius = np.linalg.norm(np.asarray(standard_normal(SECRET, (2,)), float))
+    pair = jax.jit(lambda key: standard_normal(key, (2,)))(SECRET)  # traced anew, with the patch
+    radius = np.linalg.norm(np.asarray(pair, float))
     np.testing.assert_allclose(radius, math.sqrt(2 * exponential), rtol=1e-5)  # 11.6 at most
-    _, drawn = walk(SECRET, jnp.int32(0), (1, 1), sample_rate=0.01, rows=10**6)
+    _, drawn = jax.jit(partial(walk, shape=(1, 1), sample_rate=0.01, rows=10**6))(SECRET, 0)
     assert drawn.indices.item() == int(exponential / -math.log(0.99))
 
 
@@ -348,11 +354,12 @@ class Dropping(nn.Module):
         return nn.Dense(1)(nn.remat(nn.Dropout)(0.1, deterministic=False)(x))
 
 
+@pytest.mark.slow
 def test_a_secret_key_trains_a_flax_model_with_dropout():
-    x = np.asarray(jax.random.normal(SECRET, (2000, 2)))
+    x = np.random.default_rng(0).normal(size=(2000, 2)).astype("f")
     options = {"epochs": 5, "batch_size": 100, "noise_multiplier": 1.0, "max_grad_norm": 1.0}
     trained = privacy.fit(SECRET, Dropping(), x, x[:, 0] > 0, optimizer=optax.adam(0.1), **options)
-    assert ((x @ trained.params["Dense_0"]["kernel"][:, 0] > 0) == (x[:, 0] > 0)).mean() > 0.93
+    assert ((x @ np.ravel(trained.params["Dense_0"]["kernel"]) > 0) == (x[:, 0] > 0)).mean() > 0.93
 
 
 def test_a_secret_key_drives_a_sweep():

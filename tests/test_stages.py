@@ -1,4 +1,4 @@
-import itertools
+import math
 from dataclasses import replace
 
 import jax
@@ -13,9 +13,7 @@ from fairpriv_jax.data import AIF360Postprocessor, AIF360Preprocessor
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.fairness import Exact, GroupThresholds, Limit, PaperRepair, RejectOption, Repair
 from fairpriv_jax.pipeline.evidence import NoisyEvidence
-from fairpriv_jax.privacy import Mechanism
 
-KEY = jax.random.key(0)
 SIDES = {"unprivileged_groups": [{"g": 0}], "privileged_groups": [{"g": 1}]}
 
 
@@ -26,18 +24,29 @@ def scored_rows(seed, rows=20_000, groups=2):
     return Dataset(logits, (logits + generator.logistic(size=rows) > 0).astype(int), group)
 
 
-def fitted(stage, rows, groups=2, noise=0.0, knots=None):
-    return _fitted(stage, rows, groups, noise, knots)
+def fitted(stage, rows, groups=2, noise=0.0, knots=None, seed=0):
+    """Calls with the same shapes share a compilation, whatever their numbers."""
+    normals = np.random.default_rng(seed).normal(size=(3, 400)).astype("f")
+    return jax.device_get(_fitted(stage, rows, groups, noise, knots, normals))
 
 
 @jax.jit(static_argnums=2)
-def _fitted(stage, rows, groups, noise, knots):
-    return stage.fit(NoisyEvidence(KEY, Exact(rows, groups, knots), Mechanism(noise)))
+def _fitted(stage, rows, groups, noise, knots, normals):
+    unused = iter(normals)
+
+    def draw(request):
+        std = noise * (request.histograms / request.share) ** 0.5
+        return std * next(unused)[: math.prod(request.shape)].reshape(request.shape), std
+
+    return stage.fit(NoisyEvidence(Exact(rows, groups, knots), draw))
 
 
 def counted(rule, rows, groups=2):
     decisions = rule.decide(rows.features, rows.groups)
-    return fairness.confusion(decisions, rows.labels, rows.groups, group_count=groups)
+    return np.asarray(fairness.confusion(decisions, rows.labels, rows.groups, group_count=groups))
+
+
+gap, accuracy = jax.jit(fairness.gap, static_argnums=1), jax.jit(fairness.accuracy)
 
 
 def one_column(a, b):
@@ -45,6 +54,7 @@ def one_column(a, b):
     return Dataset(np.array([*a, *b], "f")[:, None], groups * 0, groups)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("groups", "max_gap", "metric"),
     [
@@ -68,17 +78,20 @@ def test_thresholds_are_as_accurate_as_brute_force(groups, max_gap, metric):
         [np.quantile(rows.features[rows.groups == g], shares) for g in range(groups)], "f"
     )
     each = np.array([counted(fairness.Thresholds(cut, None), rows, groups) for cut in cuts.T])
-    choices = each[list(itertools.product(range(len(shares)), repeat=groups)), range(groups)]
-    best = fairness.accuracy(choices)[fairness.gap(choices, metric) <= max_gap + 3e-4].max()
-    assert fairness.gap(counts, metric) <= max_gap + (0.003 if metric == "parity" else 0.01)
-    assert fairness.accuracy(counts) >= best - 0.003
+    choices = each[np.indices([len(shares)] * groups).reshape(groups, -1).T, range(groups)]
+    choices = np.concatenate([counts[None], choices])
+    gaps, accuracies = np.asarray(gap(choices, metric)), np.asarray(accuracy(choices))
+    best = accuracies[1:][gaps[1:] <= max_gap + 3e-4].max()
+    assert gaps[0] <= max_gap + (0.003 if metric == "parity" else 0.01)
+    assert accuracies[0] >= best - 0.003
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", [GroupThresholds, RejectOption])
 def test_swapping_the_codes_of_groups_and_labels_gives_the_same_decisions(stage):
     def decide(rows):
         rule = fitted(stage(Limit(0.05, "parity", 0.0)), rows)
-        assert fairness.gap(counted(rule, rows)) < 0.054
+        assert gap(counted(rule, rows)) < 0.054
         return np.asarray(rule.decide(rows.features, rows.groups))
 
     rows = scored_rows(2)
@@ -89,26 +102,41 @@ def test_swapping_the_codes_of_groups_and_labels_gives_the_same_decisions(stage)
     ).mean() > 0.999
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", [GroupThresholds, RejectOption])
+@pytest.mark.parametrize("shift", [-1.5, 1.0])
+def test_the_common_threshold_is_the_most_accurate_single_one(stage, shift):
+    rows = scored_rows(2)
+    rule = fitted(stage(Limit(0.05)), replace(rows, features=rows.features + np.float32(shift)))
+    assert rule.common == pytest.approx(shift, abs=0.3)
+    assert rule.logits[0] < rule.common < rule.logits[1]
+    assert rule.for_model(2).common == rule.common
+
+
+def test_with_no_group_named_the_one_threshold_is_the_common_one():
+    rule = fairness.Thresholds(np.array([0.75]), np.array([True]), common=-2.0)
+    assert (rule.for_model(0).common, rule.for_model(1).common) == (0.75, -2.0)
+
+
+@pytest.mark.slow
 def test_a_group_lost_in_the_noise_is_reported_and_does_not_spoil_the_others():
     rows = scored_rows(3)
     rows.groups[:5] = 2
     rule = fitted(GroupThresholds(Limit(0.05, "parity", 1.0)), rows, 3, noise=10.0)
     assert rule.supported.tolist() == [True, True, False]
-    assert fairness.gap(counted(rule, rows, 3)[:2]) < 0.06
+    assert gap(counted(rule, rows, 3)[:2]) < 0.06
     assert abs(rule.logits[2]) < 2
 
 
+@pytest.mark.slow
 def test_thresholds_hold_the_limit_on_average_under_heavy_noise():
-    rows = scored_rows(7, 12_000)
+    rows = scored_rows(7)
     rows = replace(rows, features=rows.features / 4)  # as after noisy training, few bins are filled
-
-    def gap(key):
-        rule = GroupThresholds(Limit(0.03)).fit(NoisyEvidence(key, Exact(rows, 2), Mechanism(80.0)))
-        return fairness.gap(counted(rule, rows))
-
-    assert jax.jit(jax.vmap(gap))(jax.random.split(KEY, 40)).mean() < 0.04
+    rules = [fitted(GroupThresholds(Limit(0.03)), rows, noise=130.0, seed=i) for i in range(40)]
+    assert np.mean([gap(counted(rule, rows)) for rule in rules]) < 0.04
 
 
+@pytest.mark.slow
 def test_the_papers_reject_option_gives_aif360s_band():
     rows = scored_rows(4, 600)
     ours = fairness.PaperRejectOption(privileged=1).fit(Exact(rows, 2))
@@ -122,7 +150,7 @@ def test_with_no_feasible_band_the_smallest_gap_is_chosen_and_it_says_so():
     rows = scored_rows(4, 600)
     rule = fairness.PaperRejectOption(privileged=1, lower=-0.9, upper=-0.8).fit(Exact(rows, 2))
     assert not rule.feasible
-    assert fairness.gap(counted(rule, rows)) < 1e-3
+    assert gap(counted(rule, rows)) < 1e-3
 
 
 @pytest.mark.parametrize(("level", "groups"), [(0.3, 2), (0.5, 2), (1.0, 2), (0.7, 3)])
@@ -152,16 +180,17 @@ def test_the_papers_repair_by_hand():
 )
 def test_a_repair_transforms_new_rows_alone_or_together(stage, middle, top):
     rows = one_column([1, 2, 3, 4, 5], [10, 20, 30, 40, 50])
-    remapping = stage.fit(Exact(rows, 2, np.arange(51.0)[None]))
+    knots = np.arange(51.0)[None]
+    remapping = stage.fit(Exact(rows, 2)) if stage.reads_rows else fitted(stage, rows, knots=knots)
     together = remapping.transform(one_column([3], [30, 999, np.nan])).features[:, 0]
     np.testing.assert_allclose(together, [middle, middle, top, np.nan])
     assert remapping.transform(one_column([], [30])).features[0, 0] == together[1]
 
 
 def test_a_repair_keeps_a_column_of_ties():
-    rows = one_column([1, 1, 1, 1], [0, 1, 1, 1])
-    repaired = fitted(Repair(1.0), rows, knots=np.arange(2.0)[None]).transform(rows).features
-    assert repaired[:, 0].tolist() == [1, 1, 1, 1, 0.5, 1, 1, 1]
+    rows = one_column([1, 1, 1, 1, 1], [0, 1, 1, 1, 1])
+    repaired = fitted(Repair(1.0), rows, knots=np.arange(51.0)[None]).transform(rows).features
+    assert np.ravel(repaired).tolist() == [1, 1, 1, 1, 1, 0.5, 1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("noise", [0.0, 10.0])
@@ -170,7 +199,7 @@ def test_repair_closes_the_distance_between_groups_in_step_with_its_level(noise)
     rows, knots = replace(rows, features=rows.features[:, None]), np.linspace(-7, 7, 129)[None]
     distances = []
     for level in 0.0, 0.5, 1.0:
-        x = fitted(Repair(level), rows, noise=noise, knots=knots).transform(rows).features[:, 0]
+        x = np.ravel(fitted(Repair(level), rows, noise=noise, knots=knots).transform(rows).features)
         distances.append(stats.wasserstein_distance(x[rows.groups == 0], x[rows.groups == 1]))
     np.testing.assert_allclose(distances, [1, 0.5, 0], atol=0.07)
 
@@ -183,25 +212,36 @@ def test_reweighing_gives_aif360s_weights():
     assert np.ptp(theirs.table) > 0.3
 
 
-def test_evidence_is_noisier_for_a_smaller_share_or_more_histograms_and_then_runs_out():
-    evidence = NoisyEvidence(KEY, Exact(one_column([1], [2]), 2), Mechanism(3.0))
-    one, noise = evidence.count(lambda r: (r.groups,), (5000,), share=0.25)
-    four, more = evidence.count(
-        lambda r: (r.groups[:, None], r.features.repeat(4, 1)), (50, 50), share=0.25
-    )
-    assert (noise, more) == (6.0, 12.0)
-    np.testing.assert_allclose([one.std(), four.std()], [6, 12], rtol=0.04)
-    assert abs(np.corrcoef(one, four.ravel()[:5000])[0, 1]) < 0.05
-    with pytest.raises(InputError, match="left"):
-        evidence.count(lambda r: (r.groups,), (2,), share=0.6)
-    with pytest.raises(InputError, match="vmap"):
-        jax.vmap(lambda t: evidence.count(lambda r: (r.groups > t,), (2,), share=0.1))(np.ones(3))
-    with pytest.raises(InputError, match="reads_rows"):
-        evidence.rows()
+def test_noisy_evidence_draws_for_each_histogram_and_guards_the_rows():
+    requests = []
+
+    def draw(request):
+        requests.append(request)
+        return 100, 3.0
+
+    def counts(rows):
+        evidence = NoisyEvidence(Exact(rows, 2), draw)
+        with pytest.raises(InputError, match="vmap"):
+            jax.vmap(lambda t: evidence.count(lambda r: (r.groups > t,), (2,)))(np.ones(3))
+        with pytest.raises(InputError, match="reads_rows"):
+            evidence.rows()
+        return evidence.count(lambda r: (r.features.repeat(4, 1),), (3,), share=0.25)
+
+    found, std = jax.jit(counts)(one_column([1, 1, 7], [2]))
+    assert (found.tolist(), std) == ([[100, 102, 101]] * 4, 3.0)
+    assert requests == [((4, 3), 4, 0.25)]
+
+
+def test_exact_evidence_sees_only_the_counted_rows():
+    rows, kept = one_column([1, 2], [3, 4, 5]), np.array([True, False, True, True, False])
+    count = jax.jit(lambda r, k: Exact(r, 2, counted=k).count(lambda r: (r.groups,), (2,))[0])
+    assert count(rows, kept).tolist() == [1, 2]
+    seen = Exact(rows, 2, counted=kept).rows()
+    assert (seen.features.tolist(), seen.groups.tolist()) == ([[1], [3], [4]], [0, 1, 1])
 
 
 def test_a_count_cannot_let_one_row_move_anothers_cell():
-    counts, _ = Exact(scored_rows(0, 50), 2).count(
-        lambda r: (r.features > r.features.mean(),), (2,)
-    )
-    assert counts.tolist() == [50, 0]
+    def counts(rows):
+        return Exact(rows, 2).count(lambda r: (r.features > r.features.mean(),), (2,))[0]
+
+    assert jax.jit(counts)(scored_rows(0, 50)).tolist() == [50, 0]

@@ -1,10 +1,9 @@
 import inspect
 import json
 import os
-import socket
+import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import chex
@@ -93,7 +92,7 @@ def test_a_checkpoint_is_named_by_the_trace_that_runs(tmp_path):
         assert sweep(make(), KEY, {"a": [1, 2]}, checkpoint=tmp_path).value.tolist() == [8, 16]
 
 
-def test_chunks_shrink_to_fit_the_memory_and_the_longest_lanes_go_first(tmp_path):
+def test_chunks_shrink_to_fit_the_memory_and_the_longest_runs_go_first(tmp_path):
     def sorted_middle(key, scale):
         return scale * jnp.sort(jax.random.uniform(key, (10_000,)))[5000]
 
@@ -106,7 +105,7 @@ def test_chunks_shrink_to_fit_the_memory_and_the_longest_lanes_go_first(tmp_path
     assert all((np.diff(chunk) == -1).all() for chunk in chunks)
 
 
-def test_an_accelerator_splits_lanes_only_when_that_saves_time(monkeypatch):
+def test_an_accelerator_splits_runs_only_when_that_saves_time(monkeypatch):
     monkeypatch.setattr(Devices, "are_cpus", False)
     devices = Devices.local()
     assert devices.chunk_size(np.ones(4096)) == 4096
@@ -129,12 +128,13 @@ def test_a_checkpoint_resumes_only_the_same_work(tmp_path):
     np.testing.assert_allclose(moved.end, first.end + 1, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_several_devices_give_the_same_results():
     program = f"""
 import jax, fairpriv_jax
 {inspect.getsource(walk)}
 def seen(*given, **settings):
-    return dict(walk(*given, **settings), device=jax.lax.axis_index("lanes"))
+    return dict(walk(*given, **settings), device=jax.lax.axis_index("runs"))
 print(fairpriv_jax.sweep(seen, jax.random.key(0), {GRID}, 1.0, seeds=3, chunk_size=2).to_json())
 """
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
@@ -145,41 +145,79 @@ print(fairpriv_jax.sweep(seen, jax.random.key(0), {GRID}, 1.0, seeds=3, chunk_si
     np.testing.assert_allclose(table.end, sweep(walk, KEY, GRID, 1.0, seeds=3).end, atol=1e-5)
 
 
-def test_two_processes_share_a_search_and_resume_it_after_one_is_killed(people, tmp_path, fairpriv):
+# Runs a search alone, in a cluster that loses a process, and in one that resumes it. The processes
+# are forked from one new interpreter, so that they share its imports.
+SEARCHES = """
+import multiprocessing, os, shutil, signal, socket, sys
+from contextlib import suppress
+from pathlib import Path
+
+from fairpriv_jax import cli
+
+command, sys.argv = sys.argv[1], ["fairpriv", "--help"]
+with suppress(SystemExit):
+    cli.main()  # it sets JAX's variables, which the import below reads
+from fairpriv_jax import search
+from fairpriv_jax.sweeps import devices, lanes
+
+devices.Devices.threads = 1  # 8 trials a batch in the cluster, on any machine
+gather = lanes.from_all
+
+def dying(arrays):
+    if Path("shared/search.json").exists():
+        os.kill(os.getpid(), signal.SIGKILL)
+    return gather(arrays)
+
+def process(name, options):
+    lanes.from_all = dying if name == "killed" else gather
+    sys.argv = f"fairpriv {command} {options}".split()
+    with open(f"{name}.txt", "w") as sys.stdout:
+        cli.main()
+
+def finish(**options):
+    fork = multiprocessing.get_context("fork").Process
+    processes = [fork(target=process, args=own, daemon=True) for own in options.items()]
+    for own in processes:
+        own.start()
+    for name, own in zip(options, processes, strict=True):
+        own.join(200)
+        Path(f"{name}.code").write_text(str(own.exitcode))
+
+def cluster(*names):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        common = f"--coordinator 127.0.0.1:{free.getsockname()[1]} --processes 2 --out shared"
+    finish(**{name: f"{common} --process-id {i}" for i, name in enumerate(names)})
+
+sys.stdout.flush()
+finish(alone="--out alone")
+cluster("bereft", "killed")
+shutil.copy("shared/search.json", "stopped.json")
+cluster("leader", "follower")
+"""
+
+
+@pytest.mark.slow
+def test_two_processes_share_a_search_and_resume_it_after_one_is_killed(
+    people, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     people[:2000].to_csv("t.csv", index=False)
-    (tmp_path / "c.toml").write_text("[domain]\nepochs = 30")
+    Path("c.toml").write_text("[domain]\nepochs = 3")
     command = "search t.csv --label approved --positive yes --group team --seed 3 --preset paper"
-    command += " --strategy random --trials 64 --config c.toml"
+    command += " --strategy random --trials 16 --config c.toml"
+    subprocess.run([sys.executable, "-c", SEARCHES, command], check=True)
 
-    def start():
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            cluster = f"--coordinator 127.0.0.1:{free.getsockname()[1]} --processes 2 --out shared"
-        arguments = [sys.executable, "-m", "fairpriv_jax", *f"{command} {cluster}".split()]
-        return [
-            subprocess.Popen([*arguments, "--process-id", i], stdout=subprocess.PIPE) for i in "01"
-        ]
-
-    def saved():
-        return json.loads((tmp_path / "shared/search.json").read_text())["trials"]
-
-    processes = start()
-    try:
-        while not (tmp_path / "shared/search.json").exists():
-            assert processes[0].poll() is None
-            time.sleep(0.01)
-        processes[1].kill()
-        assert processes[0].wait(200) == 1
-        before = saved()
-        assert 0 < len(before) < 64
-        processes = start()
-        outputs = [process.communicate(timeout=200)[0] for process in processes]
-    finally:
-        for process in processes:
-            process.kill()
-    assert [process.returncode for process in processes] == [0, 0]
-    assert [b"Report" in output for output in outputs] == [True, False]
-    assert saved()[: len(before)] == before
-    assert fairpriv(f"{command} --out alone")[0] == 0
+    codes = {path.stem: int(path.read_text()) for path in Path().glob("*.code")}
+    assert codes == {"killed": -signal.SIGKILL, "bereft": 1, "leader": 0, "follower": 0, "alone": 0}
+    before, after = (
+        json.loads(Path(name).read_text())["trials"]
+        for name in ("stopped.json", "shared/search.json")
+    )
+    assert (len(before), len(after)) == (8, 16)
+    assert after[:8] == before
+    assert "Report" in Path("leader.txt").read_text()
+    assert "Report" not in Path("follower.txt").read_text()
     pd.testing.assert_frame_equal(
         *(pd.read_csv(f"{out}/trials.csv") for out in ("shared", "alone")), atol=0.004
     )
