@@ -22,5 +22,5 @@ class BalanceGroups:
 
 
 training = fairpriv_jax.train("adult", before=[BalanceGroups()], epsilon=1.0)
-print(training.model.statement)
+print(f"ε = {training.summary['epsilon']:.3f}, with the stage's count included")
 print(training.groups)

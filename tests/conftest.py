@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from fairpriv_jax import cli
 
 def pytest_configure(config):
     """Cuts compile time. Workers and subprocesses inherit the variables; JAX is not yet loaded."""
+    gc.set_threshold(100_000)  # tracing makes many objects, and the default keeps scanning them
     if hasattr(config, "workerinput"):
         return
     flags = ["--xla_backend_optimization_level=1"]

@@ -140,7 +140,7 @@ def assert_clips_as_by_hand(model, x):
     """The first row is NaN, and every fourth is masked."""
     params, y, mask = random_params(model, x[0]), np.arange(len(x)) % 2, np.arange(len(x)) % 4 < 3
 
-    @jax.jit
+    @jax.jit(compiler_options={"xla_backend_optimization_level": 0})
     def both(params, x, clip):
         gradient = jax.grad(lambda p, x, y: logistic_loss(model.apply({"params": p}, x), y))
         ours = clipped_gradient_sum(
@@ -265,6 +265,7 @@ def test_the_microbatch_size_does_not_change_a_full_batch_update():
     np.testing.assert_allclose(update(microbatch_size=1), update(), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_people_are_sampled_whole_and_padding_never():
     options = {"members": MEMBERS, "count": 20, "batch_size": 1.0}
     updates = many_updates(1000, Mechanism(0.0, 0.4), EYE, clip=3.0, **options)
@@ -276,6 +277,7 @@ def test_people_are_sampled_whole_and_padding_never():
     assert np.abs(np.corrcoef(chosen.T) - np.eye(20)).max() < 0.13
 
 
+@pytest.mark.slow
 def test_a_person_is_clipped_once_and_the_sum_divided_by_the_given_batch_size():
     options = {"members": MEMBERS, "count": 20, "batch_size": 7.0}
     (update,) = many_updates(1, Mechanism(0.0, 1.0), EYE, clip=0.5, **options)

@@ -289,6 +289,7 @@ def test_noise_is_gaussian_into_its_tails_and_uncorrelated(key):
 
 
 @either_key
+@pytest.mark.slow
 def test_the_walks_gaps_are_geometric(key):
     _, drawn = jax.jit(partial(walk, shape=(25_000, 4), sample_rate=0.1, rows=10**7))(key, 0)
     gaps, support = np.diff(np.ravel(drawn.indices)), np.arange(1, 400)
@@ -373,6 +374,7 @@ def test_a_secret_key_drives_a_sweep():
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.slow
 def test_training_with_a_secret_key_stays_on_an_accelerator(platform):
     def train(key, x):
         params = Dropping().init(key, x[0])["params"]

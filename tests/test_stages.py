@@ -30,7 +30,7 @@ def fitted(stage, rows, groups=2, noise=0.0, knots=None, seed=0):
     return jax.device_get(_fitted(stage, rows, groups, noise, knots, normals))
 
 
-@jax.jit(static_argnums=2)
+@jax.jit(static_argnums=2, compiler_options={"xla_backend_optimization_level": 0})
 def _fitted(stage, rows, groups, noise, knots, normals):
     unused = iter(normals)
 

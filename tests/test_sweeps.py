@@ -148,10 +148,11 @@ print(fairpriv_jax.sweep(seen, jax.random.key(0), {GRID}, 1.0, seeds=3, chunk_si
 # Runs a search alone, in a cluster that loses a process, and in one that resumes it. The processes
 # are forked from one new interpreter, so that they share its imports.
 SEARCHES = """
-import multiprocessing, os, shutil, signal, socket, sys
+import gc, multiprocessing, os, shutil, signal, socket, sys
 from contextlib import suppress
 from pathlib import Path
 
+gc.disable()  # a scan would make each fork copy every object
 from fairpriv_jax import cli
 
 command, sys.argv = sys.argv[1], ["fairpriv", "--help"]
@@ -202,8 +203,9 @@ def test_two_processes_share_a_search_and_resume_it_after_one_is_killed(
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    monkeypatch.setenv("XLA_FLAGS", f"{os.environ['XLA_FLAGS']} --xla_backend_optimization_level=0")
     people[:2000].to_csv("t.csv", index=False)
-    Path("c.toml").write_text("[domain]\nepochs = 3")
+    Path("c.toml").write_text("[domain]\nepochs = 3\nnoise_multiplier = 2")
     command = "search t.csv --label approved --positive yes --group team --seed 3 --preset paper"
     command += " --strategy random --trials 16 --config c.toml"
     subprocess.run([sys.executable, "-c", SEARCHES, command], check=True)
