@@ -15,7 +15,7 @@ import pytest
 
 from fairpriv_jax import InputError, sweep
 from fairpriv_jax.progress import silent
-from fairpriv_jax.sweeps import map_lanes
+from fairpriv_jax.sweeps import map_runs
 from fairpriv_jax.sweeps.devices import Devices
 
 KEY = jax.random.key(0)
@@ -98,7 +98,7 @@ def test_chunks_shrink_to_fit_the_memory_and_the_longest_runs_go_first(tmp_path)
 
     costs = np.random.default_rng(0).permutation(40)
     options = {"chunk_size": 40, "memory": 500_000, "checkpoint": tmp_path}
-    found = map_lanes(sorted_middle, KEY, np.arange(40.0), costs=costs, **options)
+    found = map_runs(sorted_middle, KEY, np.arange(40.0), costs=costs, **options)
     np.testing.assert_allclose(found, np.arange(40) / 2, rtol=0.05)
     chunks = [costs[np.load(path)["arr_0"]] for path in tmp_path.rglob("*.npz")]
     assert 1 < max(map(len, chunks)) <= 12
@@ -159,10 +159,10 @@ command, sys.argv = sys.argv[1], ["fairpriv", "--help"]
 with suppress(SystemExit):
     cli.main()  # it sets JAX's variables, which the import below reads
 from fairpriv_jax import search
-from fairpriv_jax.sweeps import devices, lanes
+from fairpriv_jax.sweeps import devices, runs
 
 devices.Devices.threads = 1  # 8 trials a batch in the cluster, on any machine
-gather = lanes.from_all
+gather = runs.from_all
 
 def dying(arrays):
     if Path("shared/search.json").exists():
@@ -170,7 +170,7 @@ def dying(arrays):
     return gather(arrays)
 
 def process(name, options):
-    lanes.from_all = dying if name == "killed" else gather
+    runs.from_all = dying if name == "killed" else gather
     sys.argv = f"fairpriv {command} {options}".split()
     with open(f"{name}.txt", "w") as sys.stdout:
         cli.main()

@@ -22,7 +22,7 @@ _LARGEST_MOVE = 0.3
 
 
 @pytree
-class Prices:
+class Multipliers:
     """The multipliers for each row, with their last move and its step size."""
 
     values: Float[Array, "rates groups"]
@@ -30,7 +30,7 @@ class Prices:
     step: Array
 
     @classmethod
-    def start(cls, limit: Limit, group_count: int) -> "Prices":
+    def start(cls, limit: Limit, group_count: int) -> "Multipliers":
         zeros = jnp.zeros((len(strata(limit.metric)), group_count))
         return cls(zeros, zeros, jnp.float32(_FIRST_STEP))
 
@@ -41,7 +41,7 @@ class Prices:
         gain = gains[rows.labels, rows.groups]
         return replace(rows, labels=gain > 0, weights=rows.weights * jnp.minimum(jnp.abs(gain), 1))
 
-    def updated(self, limit: Limit, measured: Measured) -> "Prices":
+    def updated(self, limit: Limit, measured: Measured) -> "Multipliers":
         """One proximal step. It grows while the multipliers keep their direction, or shrinks."""
         width, _ = limit.aim(measured)
         # A group too small to measure gets a wider band, so that its noise steers nothing.
@@ -62,7 +62,7 @@ class Prices:
         move /= jnp.maximum(jnp.abs(move).max() / _LARGEST_MOVE, 1.0)
         turn = jnp.sum(measured.sizes * move * self.move)
         factor = jnp.select([turn > 0, turn < 0], [_GROWTH, _SHRINKAGE], 1.0)
-        return Prices(
+        return Multipliers(
             self.values + move, move, jnp.clip(self.step * factor, _LEAST_STEP, _MOST_STEP)
         )
 

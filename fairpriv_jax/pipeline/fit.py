@@ -18,7 +18,7 @@ from fairpriv_jax.fairness import (
     Exact,
     Limit,
     Measured,
-    Prices,
+    Multipliers,
     Rule,
     Thresholds,
     Transform,
@@ -142,7 +142,7 @@ def _train_blind(key: PRNGKeyArray, job: Job) -> tuple[PyTree, Rule]:
     def averaged(measured: Measured) -> Measured:
         return replace(measured, noise=measured.noise / _AVERAGED_ROUNDS**0.5)
 
-    def run_round(carry: tuple[PyTree, Prices], given: tuple) -> tuple[tuple, tuple]:
+    def run_round(carry: tuple[PyTree, Multipliers], given: tuple) -> tuple[tuple, tuple]:
         (params, prices), (index, key, noise) = carry, given
         priced = prices.applied(limit, job.rows)
         priced = replace(
@@ -155,7 +155,7 @@ def _train_blind(key: PRNGKeyArray, job: Job) -> tuple[PyTree, Rule]:
         return (params, prices.updated(limit, averaged(found.measured))), (params, found)
 
     keys = jax.random.split(key, ROUNDS + 1)
-    start = job.descent.trainable.start(keys[-1]), Prices.start(limit, job.group_count)
+    start = job.descent.trainable.start(keys[-1]), Multipliers.start(limit, job.group_count)
     rounds = jnp.arange(ROUNDS), keys[:-1], job.limit_noise
     _, (models, history) = jax.lax.scan(run_round, start, rounds)
     best, feasible = fairness.best_round(

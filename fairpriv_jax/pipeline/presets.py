@@ -15,7 +15,7 @@ from fairpriv_jax.errors import require
 from fairpriv_jax.pipeline.pfairdp import PaperNetwork, PaperSettings, paper_logits, paper_mechanism
 from fairpriv_jax.privacy import Mechanism, microbatch_size_for
 from fairpriv_jax.progress import Progress, silent
-from fairpriv_jax.sweeps import SweepOptions, map_lanes, stack
+from fairpriv_jax.sweeps import SweepOptions, map_runs, stack
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def evaluate_paper_models(
             PaperSettings(m.mechanism(len(rows.labels)), float(m.max_grad_norm), m.learning_rate)
             for m in (models[index] for index in members)
         ]
-        logits = map_lanes(
+        logits = map_runs(
             paper_logits,
             jax.random.fold_in(key, members[0]),
             stack(lanes),

@@ -3,9 +3,11 @@
 `fairpriv_jax.sweep` is in `sweeps.grid`, so that the layers above can do without pandas.
 """
 
-from fairpriv_jax.sweeps.devices import lanes_at_once
+from fairpriv_jax.sweeps.devices import runs_at_once
 from fairpriv_jax.sweeps.hosts import agree, from_leader, is_leader
-from fairpriv_jax.sweeps.lanes import SweepOptions, map_lanes, stack
+from fairpriv_jax.sweeps.runs import SweepOptions, map_runs, stack
+
+map_lanes = map_runs  # its name in version 0.1
 
 # Names that are imported above and not listed here are for the other layers.
-__all__ = ["SweepOptions", "map_lanes", "stack"]
+__all__ = ["SweepOptions", "map_runs", "stack"]

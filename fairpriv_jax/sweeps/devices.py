@@ -51,7 +51,7 @@ class Devices:
         return int(min(sizes, key=lambda size: costs[:: size * count].sum() * (size + _IDLE_RUNS)))
 
 
-def lanes_at_once() -> int:
+def runs_at_once() -> int:
     """About how many small runs it takes to keep every host's devices busy."""
     local = Devices.local()
     each = 4 * local.threads if local.are_cpus else _IDLE_RUNS

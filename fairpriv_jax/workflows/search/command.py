@@ -22,7 +22,7 @@ from fairpriv_jax.pipeline.budget import Budget
 from fairpriv_jax.pipeline.ledger import default_delta
 from fairpriv_jax.pipeline.people import count_people
 from fairpriv_jax.progress import Display
-from fairpriv_jax.sweeps import agree, from_leader, is_leader, lanes_at_once
+from fairpriv_jax.sweeps import agree, from_leader, is_leader, runs_at_once
 from fairpriv_jax.workflows.cluster import held_by_leader
 from fairpriv_jax.workflows.options import Preset, SearchOptions
 from fairpriv_jax.workflows.result import REPORT
@@ -193,6 +193,4 @@ def _batch_size(experiment: Experiment, strategy: Strategy) -> int:
     """Trials that do not depend on earlier ones can be as many as the machines can run."""
     if strategy == "ehvi":
         return experiment.batch_size
-    return int(
-        np.clip(from_leader(lanes_at_once()), experiment.batch_size, experiment.widest_batch)
-    )
+    return int(np.clip(from_leader(runs_at_once()), experiment.batch_size, experiment.widest_batch))

@@ -14,7 +14,7 @@ from fairpriv_jax.choices import Metric, Strategy
 from fairpriv_jax.model.statement import Charge
 from fairpriv_jax.pipeline.budget import Budget
 from fairpriv_jax.pipeline.ledger import mechanisms
-from fairpriv_jax.sweeps import map_lanes, stack
+from fairpriv_jax.sweeps import map_runs, stack
 from fairpriv_jax.workflows.options import SearchOptions
 from fairpriv_jax.workflows.run import Part
 from fairpriv_jax.workflows.search.domain import Domain
@@ -61,7 +61,7 @@ def run_lanes(
 ) -> list[PyTree]:
     """Each lane's result. Any count of lanes up to `width` shares one compilation."""
     keyed = stack([(jax.random.key_data(key), lane) for key, lane in zip(keys, lanes, strict=True)])
-    results = map_lanes(
+    results = map_runs(
         _with_own_key(function), keys[0], keyed, *shared, costs=costs, capacity=width
     )
     return [jax.tree.map(lambda leaf, i=i: leaf[i], results) for i in range(len(lanes))]
