@@ -121,7 +121,7 @@ def sampled_coefficient(
     first_key, second_key = jax.random.split(key)
     x = jnp.concatenate([p0.sample(first_key, (draws,)), p1.sample(second_key, (draws,))])
     # The draws and their density are held fixed, so no gradient has to pass through sampling.
-    log_p0, log_p1 = (_log_density(p, jax.lax.stop_gradient(x)) for p in (p0, p1))
+    log_p0, log_p1 = _log_densities(p0, p1, jax.lax.stop_gradient(x))
     log_weight = -jax.lax.stop_gradient(jnp.logaddexp(log_p0, log_p1)) - jnp.log(draws)
     return lambda u: logsumexp(
         log_p0 + log_weight + u * (log_p1 - log_p0), where=jnp.minimum(log_p0, log_p1) > _IMPOSSIBLE
@@ -220,6 +220,16 @@ def _tilt(log_coefficient: LogCoefficient, slope: Scalar, low: float, high: floa
         return jnp.where(jnp.isfinite(value), gradient - slope, u - 0.5)  # Λ can end outside [0, 1]
 
     return jax.lax.stop_gradient(rising_root(excess, low, high))
+
+
+def _log_densities(p0: Distribution, p1: Distribution, x: Array) -> Array:
+    """In turn, by a loop, since XLA would otherwise run the two side by side.
+
+    In jaxlib 0.10 a batched triangular solve, as in a mixture of Gaussians, holds one of XLA's
+    threads while it waits for others. Two at once deadlock a machine with two cores.
+    """
+    branches = [lambda p=p: _log_density(p, x) for p in (p0, p1)]
+    return jax.lax.map(lambda index: jax.lax.switch(index, branches), jnp.arange(2))
 
 
 def _log_density(distribution: Distribution, x: Array) -> Array:
