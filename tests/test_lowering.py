@@ -8,10 +8,14 @@ import numpy as np
 import optax
 import pytest
 
-from fairpriv_jax import chernoff, data, fairness, networks, pareto, pipeline, privacy, ratio
+from fairpriv_jax import chernoff, data, fairness, networks, pareto, privacy, ratio
 from fairpriv_jax.pareto.propose import _score_and_climb
 from fairpriv_jax.pareto.surrogate import _fit_each
-from fairpriv_jax.sweeps.lanes import _run_chunk
+from fairpriv_jax.pipeline.budget import Budget, Stages
+from fairpriv_jax.pipeline.fit import run_trial
+from fairpriv_jax.pipeline.learners.flax_network import Network
+from fairpriv_jax.pipeline.release import Plan, prepare
+from fairpriv_jax.sweeps.runs import _run_chunk
 
 KEY = jax.random.key(0)
 
@@ -25,8 +29,8 @@ def assert_stays_on_the_device(function, *arguments):
 
 
 def assert_sweep_stays_on_the_device(function, *shared):
-    """As an accelerator runs it: two lanes under `vmap`."""
-    mesh, chunk = jax.sharding.Mesh(jax.devices()[:1], "lanes"), (jnp.arange(2), None)
+    """As an accelerator runs it: two runs under `vmap`."""
+    mesh, chunk = jax.sharding.Mesh(jax.devices()[:1], "runs"), (jnp.arange(2), None)
     assert_stays_on_the_device(
         _run_chunk, lambda key, _, *rest: function(key, *rest), mesh, True, chunk, KEY, shared
     )
@@ -52,29 +56,28 @@ def test_dp_sgd(model, shape):
     assert_sweep_stays_on_the_device(train, privacy.Mechanism(1.0), *rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", [chernoff.Recipe(), chernoff.paper_recipe()])
 def test_a_chernoff_estimate(recipe):
     pair = ratio.Pair(jnp.zeros((200, 3)), jnp.array([100, 100]))
     assert_sweep_stays_on_the_device(chernoff.cross_fit, pair, recipe)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blind", [False, True])
 def test_a_trial_of_the_pipeline(people, roles, blind):
-    table, limit = data.load(people, **roles), fairness.Limit(0.05)
-    stages = ((), None) if blind else ((fairness.Repair(0.5),), fairness.GroupThresholds(limit))
-    recipe, settings = pipeline.Recipe(limit, *stages), pipeline.default_settings(1.0, rows=12_000)
-    ready = pipeline.prepare(KEY, table.layout, table.rows, settings, recipe, delta=1e-5)
-    lane = (
-        ready.plan,
-        recipe,
-        ready.basis,
-        pipeline.Structure.of(ready.layout),
-        ready.rows,
-        [ready.rows],
-    )
-    assert_sweep_stays_on_the_device(pipeline.run_trial, lane)
+    """Between them, the two cases have each learner and each way to meet the limit."""
+    table, budget = data.load(people[:2000], **roles), Budget(1.0, 1e-5, 0.05, "parity")
+    limit = budget.limit
+    if blind:
+        plan = Plan(budget, Stages(limit, (), None), Network(networks.MLP((4,))))
+    else:
+        plan = Plan(budget, Stages(limit, (fairness.Repair(0.5),), fairness.GroupThresholds(limit)))
+    job = prepare(KEY, table, np.arange(2000), plan).job
+    assert_sweep_stays_on_the_device(run_trial, (job, [job.rows]))
 
 
+@pytest.mark.slow
 def test_the_optimisers_fit_and_proposal(monkeypatch):
     checked = set()
     for function in _fit_each, _score_and_climb:

@@ -7,12 +7,14 @@ from sklearn.linear_model import LogisticRegression
 
 from fairpriv_jax import InputError, data, fairness, pipeline, privacy
 from fairpriv_jax.pipeline import PRESETS
+from fairpriv_jax.pipeline.pfairdp import min_max_scaled
 
 
+@pytest.mark.slow
 def test_the_regressions_match_scikit_learn_and_each_stage_does_its_job(people, roles):
     table = data.load(people, **roles)
     parts = table.rows[:6000], table.rows[6000:9000], table.rows[9000:]
-    training, validation, test = pipeline.min_max_scaled(table.layout, *parts, one_hot=True)
+    training, validation, test = min_max_scaled(table.layout, *parts, one_hot=True)
     plain = replace(PRESETS["FairLR"], repair_level=0.0, learning_rate=0.03, epochs=30)
     models = [plain, replace(plain, repair_level=1.0), replace(plain, reject_option=(-0.01, 0.01))]
     counts = pipeline.evaluate_paper_models(
@@ -40,7 +42,7 @@ def test_the_presets_noise_gives_about_the_papers_epsilon(name, rows, epsilon):
 
 def test_coded_categories_count_as_amounts(people, roles):
     table = data.load(people.assign(age=(people.age // 20).astype("category")), **roles)
-    (rows,) = pipeline.min_max_scaled(table.layout, table.rows)
+    (rows,) = min_max_scaled(table.layout, table.rows)
     assert rows.features.shape[1] == 2
     np.testing.assert_allclose(rows.features[:, 1], people.age // 20 / 3, rtol=1e-6)
 
