@@ -300,3 +300,8 @@ def test_a_verdict_needs_the_intervals_support(values, half_width, expected):
 def test_bad_samples_are_refused(x1, cause):
     with pytest.raises(InputError, match=cause):
         chernoff_information(KEY, gaussians(0, 50)[0], x1)
+
+
+def test_an_estimator_without_the_protocols_methods_is_refused():
+    with pytest.raises(InputError, match="'gaussian' is no density-ratio estimator"):
+        chernoff_information(KEY, *gaussians(0, 100), estimator="gaussian")

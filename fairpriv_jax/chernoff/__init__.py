@@ -21,8 +21,8 @@ from fairpriv_jax.chernoff.theory import (
 )
 from fairpriv_jax.chernoff.tradeoff import TradeOff, trade_off_curves
 
+# Names that are imported above and not listed here are for the other layers.
 __all__ = [
-    "FEWEST_ROWS",
     "Case",
     "Difference",
     "Estimate",

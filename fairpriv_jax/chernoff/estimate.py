@@ -168,8 +168,14 @@ def _run_of(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _as_recipe(estimator: RatioEstimator | Recipe) -> Recipe:
-    return estimator if isinstance(estimator, Recipe) else Recipe(estimator)
+def _as_recipe(given: Any) -> Recipe:
+    recipe = given if hasattr(given, "read_out") else Recipe(given)
+    require(
+        hasattr(recipe.estimator, "fit") and hasattr(recipe.estimator, "log_ratio"),
+        f"{recipe.estimator!r:.60} is no density-ratio estimator, as it lacks fit or log_ratio. "
+        "Give one such as ratio.GaussianFit().",
+    )
+    return recipe
 
 
 def _distinct_columns(x: np.ndarray) -> np.ndarray:

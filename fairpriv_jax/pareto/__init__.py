@@ -1,6 +1,6 @@
 """Multi-objective Bayesian search, with Gaussian processes and hypervolume improvement."""
 
-from fairpriv_jax.pareto.front import hypervolume, improvement_boxes, is_non_dominated
+from fairpriv_jax.pareto.front import hypervolume, is_non_dominated
 from fairpriv_jax.pareto.search import (
     MinimizeOptions,
     Search,
@@ -11,18 +11,15 @@ from fairpriv_jax.pareto.search import (
     tell,
 )
 from fairpriv_jax.pareto.space import Dimension
-from fairpriv_jax.pareto.surrogate import Inference, Warp
+from fairpriv_jax.pareto.surrogate import Warp
 
+# Names that are imported above and not listed here are for the other layers.
 __all__ = [
     "Dimension",
-    "Inference",
-    "MinimizeOptions",
     "Search",
     "Warp",
     "ask",
-    "carry_on",
     "hypervolume",
-    "improvement_boxes",
     "is_non_dominated",
     "minimize",
     "start",
