@@ -20,7 +20,18 @@ from fairpriv_jax.fairness import Evidence, Remapping, Rule, Thresholds, Transfo
 
 @dataclass(frozen=True)
 class AIF360Preprocessor:
-    """Such as `Reweighing`, `DisparateImpactRemover` or `LFR`. Only numeric columns reach it."""
+    """An AIF360 pre-processor as a stage for `before=`. No ε covers a model that uses it.
+
+    Attributes:
+        algorithm: Such as `Reweighing`, `DisparateImpactRemover` or `LFR`. It sees the numeric
+            columns alone, and the groups as 0, 1, … in the order of their names.
+
+    Example:
+        >>> from aif360.algorithms.preprocessing import Reweighing
+        >>> stage = data.AIF360Preprocessor(Reweighing([{"sex": 0}], [{"sex": 1}]))
+        >>> print(fairpriv_jax.train("adult", before=[stage]).summary["epsilon"])
+        None
+    """
 
     algorithm: Any
     reads_rows: ClassVar[bool] = True
@@ -44,7 +55,19 @@ class AIF360Preprocessor:
 
 @dataclass(frozen=True)
 class AIF360Postprocessor:
-    """Such as `RejectOptionClassification` or `CalibratedEqOddsPostprocessing`."""
+    """An AIF360 post-processor as a stage for `after=`. No ε covers a model that uses it.
+
+    Attributes:
+        algorithm: Such as `RejectOptionClassification` or `CalibratedEqOddsPostprocessing`. It
+            sees the groups as 0, 1, … in the order of their names.
+
+    Example:
+        >>> from aif360.algorithms.postprocessing import CalibratedEqOddsPostprocessing
+        >>> algorithm = CalibratedEqOddsPostprocessing([{"sex": 0}], [{"sex": 1}])
+        >>> stage = data.AIF360Postprocessor(algorithm)
+        >>> print(fairpriv_jax.train("adult", after=stage).summary["epsilon"])
+        None
+    """
 
     algorithm: Any
     reads_rows: ClassVar[bool] = True

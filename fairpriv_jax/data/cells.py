@@ -58,7 +58,7 @@ def filled_rows(frame: pd.DataFrame) -> np.ndarray:
         if not filled.all():
             rest = column[~filled] if filled.any() else column
             present = rest.notna()
-            if rest.dtype.kind == "O":
+            if rest.dtype.kind in "OU":
                 present &= ~rest.astype(str).str.strip().isin(MISSING)
             filled[~filled] = present
     return filled
@@ -96,6 +96,8 @@ def spelled(value: object) -> str:
 
 
 def as_names(column: pd.Series) -> Coded:
+    if column.dtype.kind == "f":
+        column = column + 0.0  # or else -0.0 and 0.0 would be spelled as the first row has it
     codes, distinct = pd.factorize(column.astype(str) if column.dtype == object else column)
     spellings = list(map(spelled, distinct.tolist()))
     names = tuple(sorted(set(spellings).difference(MISSING)))
@@ -107,5 +109,5 @@ def _loose(name: str) -> str:
 
 
 def _composed(text: str) -> str:
-    """An accent may be stored apart from its letter."""
-    return unicodedata.normalize("NFC", text)
+    """An accent may be stored apart from its letter, and a space as one that does not break."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")

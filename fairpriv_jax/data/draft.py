@@ -8,12 +8,12 @@ import tomlkit
 
 from fairpriv_jax.data import roles
 from fairpriv_jax.data.builtin import schema_path
-from fairpriv_jax.data.cells import as_names, find_column, find_columns, split_names
+from fairpriv_jax.data.cells import as_names, find_column, find_columns
 from fairpriv_jax.data.columns import declared_columns, exact_kind
 from fairpriv_jax.data.header import require_header
 from fairpriv_jax.data.loading import open_described, without_empty_rows
 from fairpriv_jax.data.numbers import as_numbers
-from fairpriv_jax.data.schema import KEYS
+from fairpriv_jax.data.schema import KEYS, Schema
 from fairpriv_jax.data.sources import Source
 from fairpriv_jax.data.table_options import TableOptions
 from fairpriv_jax.data.tallies import TypedCells
@@ -60,7 +60,11 @@ def draft_schema(source: Source, options: TableOptions) -> str:
             "A built-in data set has a public schema. Write it with no options, and edit that.",
         )
         return schema_path(source).read_text(encoding="utf-8")
-    frame, _ = without_empty_rows(opened)
+    with opened.explaining():
+        return _drafted(without_empty_rows(opened)[0], schema)
+
+
+def _drafted(frame: pd.DataFrame, schema: Schema) -> str:
     require(len(frame), "The table has no rows.")
     said, seen = schema.options.said(), {}
     for key in said.keys() & {"label", "group", "person", "exclude"}:
@@ -74,7 +78,7 @@ def draft_schema(source: Source, options: TableOptions) -> str:
         seen["groups"] = roles.real_groups(roles.crossed(groups), ())  # type: ignore[assignment]
         roles.check_groups([column.name for column in groups], seen["groups"])
     if schema.options.groups is not None:
-        said["groups"] = split_names(schema.options.groups, seen.get("groups", ()))
+        said["groups"] = roles.typed_groups(schema.options.groups)
     lines = [
         f"{key} = {_toml(said[key])}" if key in said else f"# {key} = {_toml(seen.get(key, ''))}"
         for key in KEYS
@@ -89,7 +93,7 @@ def draft_schema(source: Source, options: TableOptions) -> str:
         if isinstance(column, Undeclared):
             entry, kind = "auto", exact_kind(Undeclared(column.name), TypedCells.of(cells))
         key = tomlkit.key(column.name).as_string()
-        lines.append(f'{key} = "{entry}"  # {_seen(cells, kind, options.decimal)}')
+        lines.append(f'{key} = "{entry}"  # {_seen(cells, kind, schema.options.decimal)}')
     return "\n".join([_PREFACE, *lines, ""])
 
 

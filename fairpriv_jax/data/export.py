@@ -12,16 +12,41 @@ from fairpriv_jax.model import Coded
 
 
 def to_arrays(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`X` with one-hot categories and NaN where missing, `y` as 0 or 1, and each row's group."""
+    """A table's rows as NumPy arrays. Their columns are found without noise.
+
+    Args:
+        table: The result of `load`.
+
+    Returns:
+        `X`, with one-hot categories and NaN for a missing number; `y`, with 1 for the positive
+        label; and the name of each row's group, which is empty where it has none.
+
+    Example:
+        >>> X, y, groups = data.to_arrays(data.load("adult", columns="age,race"))
+        >>> X.shape, int(y.sum()), str(groups[0])
+        ((48842, 6), 11687, 'Male')
+    """
     groups = np.array([*table.layout.group_names, ""])[table.rows.groups]
     return _one_hot(table).to_numpy(float), table.rows.labels, groups
 
 
 def to_aif360(data: Table | Any, predictions: Any = None) -> Any:
-    """A `BinaryLabelDataset` of a table, or a copy of one, labelled by `predictions` if given.
+    """Hands rows, or predictions for them, to AIF360.
 
     A table's groups become their indices, and its positive label 1. AIF360 refuses NaN, so a
     missing number becomes 0 beside a column that marks it.
+
+    Args:
+        data: The result of `load`, or an AIF360 data set to copy.
+        predictions: A label for each row, such as `predict` gives, in place of the true ones.
+
+    Returns:
+        A `BinaryLabelDataset`.
+
+    Example:
+        >>> table = fairpriv_jax.data.load("adult", columns="age")
+        >>> fairpriv_jax.data.to_aif360(table).feature_names
+        ['age', 'sex']
     """
     dataset = _dataset(data) if isinstance(data, Table) else data.copy()
     if predictions is not None:
@@ -44,7 +69,8 @@ def _dataset(table: Table) -> Any:
     gaps = features.isna().loc[:, features.isna().any()].add_suffix(" is missing")
     group, privileged = roles.CROSS.join(layout.group_columns), table.privileged
     if privileged is None:
-        privileged = int(pd.Series(rows.labels).groupby(rows.groups).mean().idxmax())
+        rates = pd.Series(rows.labels).groupby(rows.groups).mean()
+        privileged = int(rates[rates.index < len(layout.group_names)].idxmax())
     own = pd.DataFrame({group: rows.groups, layout.label: rows.labels})
     return BinaryLabelDataset(
         df=pd.concat([features.fillna(0), gaps, own], axis=1).astype(float),
@@ -54,7 +80,7 @@ def _dataset(table: Table) -> Any:
         unprivileged_protected_attributes=[np.setdiff1d(rows.groups, privileged).astype(float)],
         metadata={
             "label_maps": [dict(enumerate(layout.label_values))],
-            "protected_attribute_maps": [dict(enumerate(layout.group_names))],
+            "protected_attribute_maps": [dict(enumerate([*layout.group_names, ""]))],
         },
     )
 

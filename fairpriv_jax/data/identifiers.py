@@ -86,13 +86,14 @@ def _repeats_people(
     def mostly(test: Callable[[str], object]) -> bool:
         return sum(1 for cell in probes if test(cell)) > 0.8 * len(probes)  # allows for typos
 
-    if len(values) < 3 or mostly(_MOMENT.fullmatch):
+    named = _names_people(header, values)
+    if len(values) < 3 or (mostly(_MOMENT.fullmatch) and not named):
         return False
     integers = mostly(_INTEGER.fullmatch)
     ordinary = bool(_NO_PERSON.search(header))
     # Many: more values than a category has, or over fifty with under ten rows each.
     many = len(values) > min(_CATEGORIES, max(50, filled / 10))
-    if _names_people(header, values) or (many and not ordinary and _ANY_ID.fullmatch(header)):
+    if named or (many and not ordinary and _ANY_ID.fullmatch(header)):
         if mostly(_DECIMAL.fullmatch):
             return False
         # Among codes, a cell without a digit is a remark such as "withheld".

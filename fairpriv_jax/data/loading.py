@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairpriv_jax.data import builtin, roles
-from fairpriv_jax.data.cells import filled_rows, find_column, find_columns, spelled, split_names
+from fairpriv_jax.data.cells import filled_rows, find_column, find_columns, spelled
 from fairpriv_jax.data.columns import declared_columns, exact_features
 from fairpriv_jax.data.header import require_header
 from fairpriv_jax.data.identifiers import repeating_identifiers
@@ -51,7 +51,14 @@ def load_table(source: Source, options: TableOptions, fallback_positive: object 
         require(not options.said(), "A Table has its roles; give them to load.")
         return source
     opened, schema = open_described(source, options)
+    with opened.explaining():
+        return _checked(opened, schema, fallback_positive)
+
+
+def _checked(opened: Opened, schema: Schema, fallback_positive: object) -> Table:
     frame, notes = without_empty_rows(opened)
+    if builtin.ACROSS_ROWS in frame.attrs:
+        notes.append(frame.attrs[builtin.ACROSS_ROWS])
     require(
         len(frame) >= FEWEST_ROWS,
         f"The table has {len(frame)} rows; at least {FEWEST_ROWS} are needed.",
@@ -150,7 +157,7 @@ def _declared_groups(
 ) -> tuple[str, ...] | None:
     """From `groups`, or else from the categories that the schema lists for the group's columns."""
     if schema.options.groups is not None:
-        names = split_names(schema.options.groups, found.names)
+        names = roles.typed_groups(schema.options.groups)
     else:
         listing = [c for c in schema.columns or () if isinstance(c, Categorical)]
         categories = {find_column(frame, c.name).name: c.categories or () for c in listing}

@@ -121,8 +121,8 @@ def _read_delimited(path: Path, names: Sequence[str] | None) -> tuple[pd.DataFra
     opening = _start_of(path, _BLOCK_BYTES).decode(errors="replace")
     require(
         "\0" not in opening,
-        f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or end its name in '
-        ".gz, .xlsx or .parquet if it is one of those.",
+        f'{path} has NUL bytes, so it is not UTF-8 text. Save it as "CSV UTF-8", or end its name '
+        "in .gz, .xlsx or .parquet if it is one of those.",
     )
     lines = list(islice(io.StringIO(opening, newline=""), _OPENING_ROWS))
     check_row_bytes(max(map(len, lines), default=0))

@@ -7,9 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairpriv_jax.data.cells import as_arrow, as_names, matches, spelled, trimmed
+from fairpriv_jax.data.cells import as_arrow, as_names, matches, spelled, split_names, trimmed
 from fairpriv_jax.data.limits import MOST_GROUPS
 from fairpriv_jax.data.numbers import MISSING_NUMBER
+from fairpriv_jax.data.table_options import Names
 from fairpriv_jax.errors import InputError, listed, require
 from fairpriv_jax.model import Coded, LabelValue
 
@@ -78,6 +79,11 @@ def crossed(columns: Sequence[pd.Series]) -> Coded:
         names = (joined.names[pair // width] + CROSS + other.names[pair % width] for pair in pairs)
         joined = Coded(codes, tuple(names))
     return joined
+
+
+def typed_groups(names: Names) -> list[str]:
+    """Commas split a lone text, and not a list of several. The rows have no say in that."""
+    return list(map(str, names)) if np.size(names) > 1 else split_names(names)
 
 
 def real_groups(found: Coded, declared: Sequence[str]) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """Opens anything that holds rows as a DataFrame."""
 
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,7 +17,7 @@ from fairpriv_jax.data.reading import Notes, read_frame
 from fairpriv_jax.data.roles import crossed
 from fairpriv_jax.data.schema import Schema, read_schema
 from fairpriv_jax.data.table_options import Names, TableOptions
-from fairpriv_jax.errors import listed, require
+from fairpriv_jax.errors import InputError, listed, require
 
 Source: TypeAlias = Any
 """A built-in name, a file, a DataFrame, a `Table`, an AIF360 data set, or `(X, y, groups)`.
@@ -31,6 +33,15 @@ class Opened:
     notes: Notes = field(default_factory=list)
     schema: Schema = field(default_factory=Schema)  # what the source says about itself
 
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Adds the notes to any refusal, whose cause may be a sheet or a row that was skipped."""
+        try:
+            yield
+        except InputError as error:
+            error.args = (" ".join([str(error), *self.notes]),)
+            raise
+
 
 def open_source(
     source: Source, path: str | Path | None = None, names: Names | None = None
@@ -39,8 +50,8 @@ def open_source(
     is_file = isinstance(source, str | Path) and source not in builtin.NAMES
     require(names is None or is_file, "--names is for a file that has no header.")
     if isinstance(source, str) and source in builtin.NAMES:
-        frame, notes = builtin.read(source, path)
-        return Opened(source, frame, notes, read_schema(builtin.schema_path(source)))
+        schema = read_schema(builtin.schema_path(source))
+        return Opened(source, builtin.read(source, path), [], schema)
     require(path is None, f"--path is only for the built-in {', '.join(builtin.DOWNLOADS)}.")
     if isinstance(source, str | Path):
         require(

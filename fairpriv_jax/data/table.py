@@ -21,9 +21,16 @@ class Table:
     """A checked table, from `load`. It holds the rows, so it is as private as they are.
 
     Attributes:
+        name: The file's name, or the kind of source.
         frame: The rows as they were read.
+        declared: The options and the header, which are all that is public about it.
         layout: Its label values, groups and features, as found without noise.
+        rows: Each row's feature values, and the indices of its label, group and person.
+        privileged: The index of the group that others are compared with, if there is one.
         notes: Every row and column that was left out without being asked for.
+        cells: The type of each cell, in the columns whose kind was not declared.
+        mark: The decimal mark that its numbers were read under.
+        repeating: Identifiers that repeat and that no option names. They stop any training.
 
     Example:
         >>> data.load("adult").layout.group_names
@@ -37,9 +44,9 @@ class Table:
     rows: Rows
     privileged: int | None
     notes: tuple[str, ...]
-    cells: Mapping[str, TypedCells]  # of the undeclared columns
+    cells: Mapping[str, TypedCells]
     mark: Mark
-    repeating: tuple[str, ...]  # identifiers that the user has said nothing about
+    repeating: tuple[str, ...]
 
     def __repr__(self) -> str:
         size = f"{len(self.rows):,} rows and {len(self.layout.columns)} features"
@@ -71,7 +78,7 @@ class Table:
     def with_rows(self, frame: pd.DataFrame) -> "Table":
         """Other rows, read as this table's are. Groups that are new come after its own."""
         layout, person = self.layout, self.declared.person
-        found = roles.crossed([find_column(frame, name) for name in layout.group_columns])
+        found = read_groups(frame, layout)
         known = {name.casefold() for name in layout.group_names}
         real = roles.real_groups(found, self.declared.group_names or ())
         names = (*layout.group_names, *(name for name in real if name.casefold() not in known))

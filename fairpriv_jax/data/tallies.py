@@ -47,7 +47,9 @@ class TypedCells:
         if not is_coded:
             with suppress(pa.ArrowInvalid):
                 text[:64].cast(pa.float64())  # a cast that fails is slow
-                return cls(*_typed_numbers(np.asarray(text.cast(pa.float64()))))
+                numbers = np.asarray(text.cast(pa.float64()))
+                if np.isnan(numbers).sum() == text.null_count:  # Arrow alone takes -nan for NaN
+                    return cls(*_typed_numbers(numbers))
         return _typed_text(pc.dictionary_encode(text.fill_null("")), has_numbers=not is_coded)
 
     def tally(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from fairpriv_jax.data.builtin import hsls, meps, mnist
 from fairpriv_jax.data.builtin.download import download
-from fairpriv_jax.data.reading import Notes, read_frame
+from fairpriv_jax.data.reading import read_frame
 from fairpriv_jax.data.writing import to_csv, write_text
 from fairpriv_jax.errors import require
 from fairpriv_jax.files import cache_folder
@@ -23,10 +23,10 @@ def schema_path(schema: str | Path) -> Path:
     return _FOLDER / f"{schema}.toml" if schema in NAMES else Path(schema)
 
 
-def read(name: str, path: str | Path | None = None) -> tuple[pd.DataFrame, Notes]:
+def read(name: str, path: str | Path | None = None) -> pd.DataFrame:
     if name == "adult":
         require(path is None, "adult ships with the package, and takes no --path.")
-        return read_frame(_FOLDER / "adult.csv.gz")
+        return read_frame(_FOLDER / "adult.csv.gz")[0]
     published = DOWNLOADS[name]
     require(
         path is not None or _cached(name).is_file(),
@@ -34,10 +34,9 @@ def read(name: str, path: str | Path | None = None) -> tuple[pd.DataFrame, Notes
         "with --path.",
     )
     frame = read_frame(_cached(name))[0] if path is None else published.read(Path(path))
-    if published.across_rows is None:
-        return frame, []
-    frame.attrs[ACROSS_ROWS] = published.across_rows
-    return frame, [published.across_rows]
+    if published.across_rows:
+        frame.attrs[ACROSS_ROWS] = published.across_rows
+    return frame
 
 
 def fetch(
@@ -50,7 +49,22 @@ def fetch(
 ) -> Path:
     """Prepares a data set in the cache, after which its name alone opens it.
 
-    It comes from a local `path`, or else from the publisher or a `mirror` of its folder.
+    Args:
+        name: `meps`, `hsls` or `mnist`.
+        accept_terms: Accept the publisher's terms. Without it or a `path`, an error shows them.
+        path: A local copy, to use in place of a download.
+        mirror: The URL of a folder with the publisher's files.
+        progress: Called with the megabytes downloaded, and their total.
+
+    Returns:
+        The path of the prepared CSV file.
+
+    Example:
+        >>> try:
+        ...     data.fetch("mnist")
+        ... except fairpriv_jax.InputError as terms:
+        ...     print(terms)
+        MNIST is by Yann LeCun, ... add --accept-terms to download it.
     """
     require(
         name in DOWNLOADS, f"There is nothing to fetch for {name!r}; use {', '.join(DOWNLOADS)}."
