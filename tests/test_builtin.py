@@ -12,9 +12,9 @@ import pyreadstat
 import pytest
 from sklearn.decomposition import PCA
 
-from fairpriv_jax import data
+from fairpriv_jax import data, train
 from fairpriv_jax.data import builtin
-from fairpriv_jax.data.builtin import meps, mnist
+from fairpriv_jax.data.builtin import hsls, meps
 
 
 @pytest.fixture
@@ -34,6 +34,7 @@ def trust(monkeypatch, name, folder):
     monkeypatch.setitem(builtin.DOWNLOADS, name, replace(builtin.DOWNLOADS[name], files=files))
 
 
+@pytest.mark.slow
 def test_mnist_downloads_once_and_only_with_its_checksums(fairpriv, mirror, monkeypatch):
     (folder, url), generator = mirror, np.random.default_rng(0)
     digits = generator.integers(0, 10, 600, np.uint8)
@@ -52,7 +53,9 @@ def test_mnist_downloads_once_and_only_with_its_checksums(fairpriv, mirror, monk
     for path in folder.iterdir():
         path.unlink()
     assert fairpriv(f"{command} --accept-terms")[0] == 0
-    rows, used = data.load("mnist").rows, np.isin(digits, [0, 2, 3, 7])
+    table, used = data.load("mnist"), np.isin(digits, [0, 2, 3, 7])
+    assert "no ε covers" in table.frame.attrs[builtin.ACROSS_ROWS]
+    rows = table.rows
     np.testing.assert_array_equal(
         np.array([[0, 2], [3, 7]])[rows.groups, rows.labels], digits[used]
     )
@@ -85,6 +88,20 @@ def test_hsls_is_prepared_from_the_publishers_zip(mirror, monkeypatch):
     assert (np.isnan(identity[0]), identity[1:].min(), identity[1:].max()) == (True, 0, 1)
 
 
+@pytest.mark.slow
+def test_a_table_prepared_across_rows_has_no_epsilon(tmp_path):
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.random((12_000, 7)), columns=hsls._PREPARED).round()
+    frame.to_csv(tmp_path / "hsls.csv", index=False)
+    table = data.load("hsls", path=tmp_path / "hsls.csv")
+    part = data.load(table.frame[5:], schema="hsls")
+    assert table.notes == part.notes == (hsls.HSLS.across_rows,)
+    summary = train(part, seed=0).summary
+    assert summary["epsilon"] is None
+    assert 0.9 < summary["training_epsilon"] <= 1
+    assert not data.load("adult").frame.attrs.get(builtin.ACROSS_ROWS)
+
+
 def test_meps_keeps_the_rows_that_aif360_keeps(fairpriv, mirror, monkeypatch, tmp_path):
     from aif360.datasets.meps_dataset_panel21_fy2016 import default_preprocessing
 
@@ -98,16 +115,26 @@ def test_meps_keeps_the_rows_that_aif360_keeps(fairpriv, mirror, monkeypatch, tm
     with zipfile.ZipFile(folder / "h192ssp.zip", "w") as archive:
         archive.write(tmp_path / "h192.ssp", "h192.ssp")
     ours = meps.prepare(folder / "h192ssp.zip")
-    theirs = default_preprocessing(raw).assign(RACE=lambda frame: frame.RACE == "White")
+    theirs = default_preprocessing(raw.copy()).assign(RACE=lambda frame: frame.RACE == "White")
     np.testing.assert_array_equal(ours, theirs[ours.columns].astype(float))
 
     command = f"fetch meps --accept-terms --mirror {url}"
     assert "expected checksum" in fairpriv(command)[2]
     monkeypatch.setattr(meps, "_CHECKSUM", meps.checksum(ours[::-1]))
     assert fairpriv(command)[0] == 0
-    assert len(data.load("meps").rows) == len(theirs) > 100
+    table = data.load("meps")
+    assert len(table.rows) == len(theirs) > 100
+
+    # Each row is prepared by itself, so ε covers the table.
+    assert builtin.ACROSS_ROWS not in table.frame.attrs
+    halves = []
+    for half in raw[:300], raw[300:]:
+        half.to_parquet(tmp_path / "half.parquet")
+        halves.append(meps.prepare(tmp_path / "half.parquet"))
+    np.testing.assert_array_equal(pd.concat(halves), ours)
 
 
+@pytest.mark.slow
 def test_local_copies_give_the_papers_tables(shared):
     table = data.load("meps", path=shared / "meps")
     rates = pd.Series(table.rows.labels).groupby(table.rows.groups).mean()
@@ -116,7 +143,4 @@ def test_local_copies_give_the_papers_tables(shared):
     assert meps.MEPS.is_intact(table.frame)
     assert data.load("hsls", path=shared / "hsls/hsls.csv.gz").rows.labels.mean() == 0.5
     data.fetch("mnist", path=shared / "mnist")
-    assert (
-        len(data.load("mnist").rows)
-        == np.isin(mnist.read_digits(shared / "mnist")[1], [0, 2, 3, 7]).sum()
-    )
+    assert len(data.load("mnist").rows) == 6903 + 6990 + 7141 + 7293  # of the digits 0, 2, 3, 7

@@ -1,12 +1,17 @@
 import tomllib
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import tomlkit
 
 import fairpriv_jax
 from fairpriv_jax import InputError, data
-from fairpriv_jax.pipeline import Categorical, Numeric
+from fairpriv_jax.data.tallies import TypedCells
+from fairpriv_jax.model import Categorical, Coded, Model, Numeric
+from fairpriv_jax.pipeline.rows import Declared, Undeclared
 
 
 def test_adult_is_whole_and_its_schema_fits_it():
@@ -29,7 +34,7 @@ def test_adult_is_whole_and_its_schema_fits_it():
         (lambda t: t, {"group": None}, "--group"),
         (lambda t: t.assign(approved=t.approved + ["", "."] * 100), {}, "'yes', 'yes.'"),
         (lambda t: t.assign(team="a"), {}, "2 to 100 values, but has 1"),
-        (lambda t: t.assign(team=t.team.mask(t.index < 3)), {}, "'team' is empty or NA in 3 rows"),
+        (lambda t: t.assign(approved=t.approved.mask(t.index < 3)), {}, "empty or NA in 3 rows"),
         (lambda t: t.assign(age="$" + t.age.astype(str)), {}, "'age' should hold numbers"),
         (lambda t: t.assign(age=t.age.astype(str) + " km/h"), {}, "'age' should hold numbers"),
         (lambda t: t.assign(age="US$" + t.age.astype(str)), {}, "'age' should hold numbers"),
@@ -47,6 +52,16 @@ def test_adult_is_whole_and_its_schema_fits_it():
         (lambda t: t.assign(age=["old", *t.age[1:]]), {}, "'old'"),
         (lambda t: t.rename(columns={"age": "income"}), {}, "2 columns are named 'income'"),
         (lambda t: t[:0], {}, "0 rows"),
+        (lambda t: t, {"negative": "yes"}, "has no value 'yes'; its values are 'no'"),
+        (lambda t: t, {"groups": "c,d"}, "none of the groups 'c', 'd'; its own are 'a', 'b'"),
+        (lambda t: t, {"categorical": "jobs"}, "Did you mean 'job'"),
+        (lambda t: t, {"max_rows": 2}, "--max-rows needs --person"),
+        (lambda t: t, {"person": "income", "max_rows": 0}, "from 1 to 256, not 0"),
+        (lambda t: t, {"person": "income", "max_rows": 1.5}, "from 1 to 256, not 1.5"),
+        (lambda t: t, {"person": "job"}, "names 3 people"),
+        (lambda t: t, {"person": "team"}, "two roles"),
+        (lambda t: t.assign(who=["n/a", *t.index[1:]]), {"person": "who"}, "whose they are"),
+        (lambda t: t.assign(who=["1.2E+15", *t.index[1:]]), {"person": "who"}, "rounded"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_cause(people, roles, tmp_path, change, options, message):
@@ -137,22 +152,23 @@ def test_an_unedited_draft_vouches_for_nothing_read_from_the_rows(people, roles,
     draft = data.draft_schema(frame, **roles)
     assert "NOT PUBLIC" in draft
     assert "max = 987654321" in draft
-    assert set(tomllib.loads(draft)["columns"].values()) == {"numeric", "categorical"}
+    assert set(tomllib.loads(draft)["columns"].values()) == {"auto"}
     (tmp_path / "s.toml").write_text(draft)
     assert data.load(frame, schema=tmp_path / "s.toml").layout == data.load(frame, **roles).layout
 
 
+@pytest.mark.slow
 def test_a_crossed_model_reopens_and_ignores_letter_case(people, roles):
     frame = people.assign(shift=np.where(people.age % 2, "Day", "Night"))
     frame.loc[0, "job"] = frame.job[0].title()
     training = fairpriv_jax.train(frame, **roles | {"group": ["team", "shift"]}, seed=0)
     assert training.model.layout.columns[2].categories == ("clerk", "nurse", "pilot")
-    reopened = fairpriv_jax.pipeline.Model.from_json(training.model.to_json())
+    reopened = Model.from_json(training.model.to_json())
     shouted = frame.assign(job=frame.job.str.upper(), shift=frame["shift"].str.upper())
     expected = fairpriv_jax.predict(training.model, frame)
     assert fairpriv_jax.predict(reopened, shouted).equals(expected)
     assert (expected.prediction == frame.approved).mean() > 0.7
-    with pytest.warns(UserWarning, match="no value of column 'job'"):
+    with pytest.warns(UserWarning, match="'job', 12,000 are unknown to the model"):
         fairpriv_jax.predict(reopened, frame.assign(job="17"))
 
 
@@ -167,6 +183,7 @@ def test_arrays_go_out_and_come_back(people, roles):
         data.load((x, y[1:], groups))
 
 
+@pytest.mark.slow
 def test_aif360_data_sets_go_out_and_come_back(people, roles):
     from aif360.metrics import BinaryLabelDatasetMetric, ClassificationMetric
 
@@ -186,3 +203,223 @@ def test_aif360_data_sets_go_out_and_come_back(people, roles):
     theirs = ClassificationMetric(dataset, predicted, **sides)
     assert theirs.accuracy() == pytest.approx(training.summary["test_accuracy"])
     assert theirs.disparate_impact() == pytest.approx(training.groups.ratio_to_privileged[0], 1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("attributes", "group", "expected"),
+    [
+        (["sex"], None, ("Female", "Male")),
+        (["race"], None, ("Non-white", "White")),
+        (["sex", "race"], "sex", ("Female", "Male")),
+        (["race", "sex"], "sex", ("Female", "Male")),
+    ],
+)
+def test_aif360s_own_data_sets_name_the_attribute_that_was_asked_for(
+    monkeypatch, attributes, group, expected
+):
+    from aif360.datasets import AdultDataset
+
+    adult = pd.read_csv(Path(data.__file__).with_name("builtin") / "adult.csv.gz", nrows=300)
+    # AIF360 does not ship its two files, and does not know pandas' type for text.
+    adult = adult.astype(dict.fromkeys(adult.select_dtypes(exclude="number"), object))
+    monkeypatch.setattr(pd, "read_csv", lambda _, names, **__: adult.set_axis(names, axis=1))
+    privileged = {"sex": "Male", "race": "White"}
+    dataset = AdultDataset(
+        protected_attribute_names=attributes,
+        privileged_classes=[[privileged[name]] for name in attributes],
+        features_to_drop=["fnlwgt", *privileged.keys() - attributes],
+    )
+    table = data.load(dataset, group=group)
+    assert table.layout.group_names == expected
+    members = adult[attributes[0] if group is None else group] == expected[1]
+    np.testing.assert_array_equal(table.rows.groups, np.tile(members, 2))
+    assert table.privileged == (None if group else 1)
+
+
+def test_a_missing_group_is_counted_and_stays_missing(people, roles):
+    frame = people[:200].copy()
+    frame.loc[:4, ["team", "approved"]] = [[team, "yes"] for team in ("", "?", "n/a", "-", None)]
+    table = data.load(frame, **roles)
+    assert (table.layout.group_names, set(table.rows.groups[:5])) == (("a", "b"), {2})
+    assert "no group: 5" in table.notes[0]
+    back = data.load(data.to_aif360(table))
+    assert (back.layout.group_names, back.privileged) == (("a", "b"), 1)
+    np.testing.assert_array_equal(back.rows.groups, table.rows.groups)
+    assert data.load(frame, **roles, groups="a,b,N/A").layout.group_names == ("a", "b", "n/a")
+
+
+@pytest.fixture
+def visits(people):
+    """Two rows for each of 150 patients."""
+    return people[:300].assign(patient=[f"P{row // 2}" for row in range(300)])
+
+
+@pytest.mark.parametrize("route", ["options", "schema", "draft"])
+def test_what_the_user_says_is_declared_by_any_route(visits, roles, tmp_path, route):
+    said = {"negative": "No", "groups": ["b", "a", "c, d"], "person": "Patient", "max_rows": 3}
+    said |= roles | {"exclude": ["income"]}
+    options, schema = said | {"categorical": "age"}, tmp_path / "s.toml"
+    if route == "schema":
+        columns = {"income": "numeric", "age": "categorical", "job": "auto"}
+        schema.write_text(tomlkit.dumps(said | {"columns": columns}))
+    elif route == "draft":
+        schema.write_text(data.draft_schema(visits, **options))
+    table = data.load(visits, **(options if route == "options" else {"schema": schema}))
+    assert table.declared == Declared(
+        "approved",
+        ("No", "yes"),
+        "team",
+        ("a", "b", "c, d"),
+        (Categorical("age"), Undeclared("job")),
+        person="patient",
+        max_rows=3,
+    )
+    assert table.notes == ("No row is in the declared group 'c, d'.",)
+    assert table.rows.values["age"].names[0] == "18"
+    np.testing.assert_array_equal(table.rows.people, np.arange(300) // 2)
+
+
+def test_what_the_user_does_not_say_is_not_declared(visits, roles):
+    columns = tuple(map(Undeclared, ["income", "age", "job"]))
+    assert data.load(visits, **roles, person="patient").declared == Declared(
+        "approved", (None, "yes"), "team", None, columns, person="patient", max_rows=4
+    )
+
+
+def test_a_person_is_one_whatever_their_case_padding_or_zeros(visits, roles):
+    visits.loc[:5, "patient"] = ["Ann", " ann ", "007", "7.0", "70", "7a"]
+    table = data.load(visits, **roles, person="patient")
+    assert table.rows.people[:6].tolist() == [0, 0, 1, 1, 2, 3]
+
+
+@pytest.mark.parametrize("option", ["person", "exclude", "categorical", "columns"])
+def test_a_repeating_identifier_stops_a_run_until_an_option_names_it(visits, roles, option):
+    with pytest.raises(InputError, match=rf"'patient' repeats.*--{option}"):
+        fairpriv_jax.train(visits, **roles)
+    table = data.load(visits, **roles, **{option: "patient"})
+    table.require_protected()
+    assert any("LESS protection" in note for note in table.notes) == (option != "person")
+
+
+def test_an_unedited_draft_does_not_excuse_a_repeating_identifier(visits, roles, tmp_path):
+    (tmp_path / "s.toml").write_text(data.draft_schema(visits, **roles))
+    assert data.load(visits, schema=tmp_path / "s.toml").repeating == ("patient",)
+
+
+FAMILIES = [
+    ["0", "1", "15", "16", "17", "-3", "+7", "007", "99999999"],
+    ["100000000", "4294967297", "4294967298", "12345678901234567890", "1e9", "20200131"],
+    ["1.5", ".5", "5.", "-0.0", "2.0", "1e-3", "1E400", "inf", "-Infinity", "1.234"],
+    ["1", "2", "nan", "NaN", "-nan", "+nan", "nan(1)"],
+    ["1,234", "1,5", "1.234", "1.234,5", "1,234.5", "1 000", "−2", "1'000"],
+    ["1,234", "7"],
+    ["", " ", "?", "NA", "null", "-", "."],
+    ["$12", "12%", "12 kg", "EUR 5", "#DIV/0!", " 7", ' "7"', "0x1F", "１２"],
+    ["2020-01-31", "31.01.2020", "12:30", "31Jan2020", "2020-01"],
+    [
+        "red",
+        "Red",
+        " red",
+        "RED",
+        "blue",
+        "True",
+        "é",
+        "e\u0301",
+        "a,b",
+        "x\ny",
+        "\x7f",
+        "ann@x.org",
+    ],
+]
+OBJECTS = [None, np.nan, 3, 2.5, -0.0, True, 10**30, pd.Timestamp("2020-01-31")]
+CELLS = [cell for family in FAMILIES for cell in family] + OBJECTS
+
+
+def some(generator, cells, count):
+    return [cells[place] for place in generator.integers(len(cells), size=count)]
+
+
+@pytest.mark.slow
+def test_one_more_row_adds_at_most_one_to_one_count_of_a_tally():
+    generator, moved = np.random.default_rng(0), 0
+    typed = [[1, 2, 40, 10**9], [0.5, 2.0, np.nan, 1e16], [True, False], OBJECTS[-1:], CELLS]
+    for family in FAMILIES + typed:
+        cells = some(generator, family, 70)
+        before = TypedCells.of(pd.Series(cells)).tally()  # pandas infers the type, as in a reader
+        for cell in [*some(generator, CELLS, 20), *some(generator, family, 3), "word", "41", "0.5"]:
+            place = generator.choice([0, 70])
+            after = TypedCells.of(pd.Series([*cells[:place], cell, *cells[place:]])).tally()
+            assert (after >= before).all(), (family, cell)
+            assert (after - before).sum() <= 1, (family, cell)
+            moved |= after - before
+    assert moved.all()
+
+
+def meanings(table, rows):
+    """All that training reads of those rows. Names lose their case there."""
+
+    def plain(values):
+        if isinstance(values, Coded):
+            return [(*values.names, "")[code].casefold() for code in values.codes]
+        return list(map(repr, values))
+
+    own, columns = table.rows[rows], table.values(table.layout.columns, rows)
+    return {
+        "declared": table.declared,
+        "label": own.labels.tolist(),
+        "group": plain(Coded(own.groups, table.layout.group_names)),
+        "person": pd.factorize(own.people)[0].tolist(),
+        **{name: plain(values) for name, values in columns.items()},
+    }
+
+
+@pytest.mark.parametrize("seed", range(len(FAMILIES)))
+def test_one_more_row_is_refused_or_changes_how_no_other_is_read(tmp_path, seed):
+    generator, path, schema = np.random.default_rng(seed), tmp_path / "t.csv", tmp_path / "s.toml"
+    schema.write_text('[columns]\namount = "numeric"\ncode = "categorical"\n')
+    options = {"label": "ok", "positive": "yes", "group": "team", "groups": "a,b", "person": "who"}
+    amounts = [["1,234", "7", "2.5"], ["1.234", "7"], ["1,234", "2,5"], ["1e3", "+7", "NA"]]
+    usual = {
+        "amount": amounts[seed % 4],
+        "code": FAMILIES[seed],
+        "team": ["a", "A", "b", "n/a"],
+        "ok": ["yes", "Yes", "no"],
+        "who": [f"{row:03}" for row in range(999)],
+    }
+    odd = dict.fromkeys(usual, CELLS) | {
+        "amount": [cell for family in FAMILIES[:5] for cell in family],
+        "team": ["a,b", "B", "N/A", "upstairs", ""],
+        "ok": ["YES", " no", "No", "maybe"],
+    }
+    frame = pd.DataFrame({name: some(generator, cells, 130) for name, cells in usual.items()})
+
+    def read(frame):
+        frame.to_csv(path, index=False, sep=",;\t"[seed % 3 if seed % 4 != 1 else 0])
+        return data.load(path, schema=schema, **options)
+
+    expected, compared = meanings(read(frame), np.arange(130)), 0
+    changes = [{name: some(generator, cells, 1)} for name, cells in odd.items()]
+    for change in [*changes, {"amount": "1,5"}, {"amount": "1.5"}, {"team": "a,b"}]:
+        row = frame[:1].assign(**change)
+        with suppress(InputError):
+            assert meanings(read(pd.concat([row, frame])), np.arange(1, 131)) == expected, row
+            compared += 1
+    assert compared >= 3
+
+
+def test_a_first_row_of_minus_zero_renames_no_category(people, roles):
+    frame = people[:200].assign(age=[-0.0, *[0.0, 1.0] * 99, 0.0])
+    assert data.load(frame, **roles, categorical="age").rows.values["age"].names == ("0", "1")
+
+
+def test_no_one_row_changes_a_draft_outside_its_comments(people, roles):
+    frame, options = people[:100].assign(dose=None), roles | {"groups": "a,b"}
+    expected = tomllib.loads(data.draft_schema(frame, **options))
+    assert expected == options | {
+        "groups": ["a", "b"],
+        "columns": dict.fromkeys(["income", "age", "job", "dose"], "auto"),
+    }
+    for cell in [*FAMILIES[-1], *CELLS[::8]]:
+        row = pd.DataFrame([dict.fromkeys(frame, cell) | {"approved": "NO"}])
+        assert tomllib.loads(data.draft_schema(pd.concat([row, frame]), **options)) == expected

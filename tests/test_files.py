@@ -2,6 +2,7 @@ import gzip
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from fairpriv_jax import InputError, data, predict, train
@@ -164,6 +165,7 @@ def test_public_files_are_read_as_pandas_reads_them(shared):
         data.load(shared / "user-files/communities_with_header.csv", label="ViolentCrimesPerPop")
 
 
+@pytest.mark.slow
 def test_points_beside_semicolons_need_the_mark_and_the_model_keeps_it(people, roles, tmp_path):
     path = tmp_path / "t.csv"
     people.assign(income=people.income.map("{:,.0f}".format).str.replace(",", ".")).to_csv(
@@ -181,3 +183,61 @@ def test_line_breaks_in_quotes_and_spaces_before_them_are_read(tmp_path):
     table = data.load(tmp_path / "t.csv", label="y", positive=1, group="g")
     assert table.layout.group_names == ("a", "b")
     np.testing.assert_array_equal(table.rows.values["age\n(years)"], [1, 2] * 50)
+
+
+def test_a_space_that_does_not_break_is_a_space(people, roles):
+    jobs = np.resize(["head clerk", "head\u00a0clerk", "nurse"], 200)
+    table = data.load(people[:200].assign(job=jobs), **roles)
+    assert table.rows.values["job"].names == ("head clerk", "nurse")
+
+
+@pytest.mark.parametrize("rows", [1, 200])
+@pytest.mark.parametrize("read", [data.load, data.draft_schema])
+def test_a_refusal_names_the_sheets_that_were_skipped(people, roles, tmp_path, read, rows):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        people[:rows][["age", "job"]].to_excel(book, sheet_name="Read me", index=False)
+        people[:5].to_excel(book, sheet_name="Loans", index=False)
+    with pytest.raises(InputError, match="sheet 'Read me' was read, and not 'Loans'"):
+        read(tmp_path / "t.xlsx", **roles)
+
+
+@pytest.mark.parametrize(
+    "columns", [["income", "age", "job", "team", "approved"], ["job", "team", "approved"]]
+)
+def test_a_file_with_no_header_is_refused_until_its_columns_are_named(
+    people, roles, tmp_path, columns
+):
+    frame, path = people[:200][columns], tmp_path / "t.csv"
+    frame.to_csv(path, index=False, header=False)
+    first = {"label": frame.approved[0], "positive": "yes", "group": frame.team[0]}
+    for source in path, pd.read_csv(path):
+        for read in data.load, data.draft_schema:
+            with pytest.raises(InputError, match=r"no header.*--names"):
+                read(source, **first)
+    assert_same_rows(data.load(path, **roles, names=",".join(columns)), data.load(frame, **roles))
+    with pytest.raises(InputError, match="--names is for a file"):
+        data.load(frame, **roles, names=columns)
+
+
+def test_a_label_may_be_named_after_its_value_under_a_real_header(people, roles):
+    frame = people[:200].rename(columns={"approved": "yes"})
+    assert data.load(frame, **roles | {"label": "yes"}).layout.label_values == ("no", "yes")
+
+
+@pytest.mark.parametrize("storage", ["python", "pyarrow"])
+@pytest.mark.parametrize(
+    "dtype", [str, object, pd.StringDtype("python"), pd.ArrowDtype(pa.string())], ids=repr
+)
+def test_text_reads_the_same_however_pandas_stores_it(people, roles, tmp_path, storage, dtype):
+    frame = people[:300].assign(who=np.arange(300) // 2, age=people.age.mask(people.age < 25))
+    expected = data.load(frame, **roles, person="who")
+    text = frame.assign(income=frame.income.map("{:,.2f}".format)).to_csv(index=False) + ",,,,,\n"
+    (tmp_path / "t.csv").write_text(text)
+    with pd.option_context("mode.string_storage", storage):
+        stored = pd.read_csv(tmp_path / "t.csv", dtype=str, na_filter=False).astype(dtype)
+        for source in stored, tmp_path / "t.csv":
+            table = data.load(source, **roles, person="who")
+            assert_same_rows(table, expected)
+            np.testing.assert_array_equal(table.rows.people, frame.who)
+            assert data.load(source, **roles).repeating == ("who",)
+            assert "seen: numeric" in data.draft_schema(source, **roles)

@@ -19,9 +19,8 @@ from fairpriv_jax import InputError
 from fairpriv_jax.files import replacing
 from fairpriv_jax.folders import holding
 from fairpriv_jax.workflows import cluster
-from fairpriv_jax.workflows.choice import cost_of_choosing
 from fairpriv_jax.workflows.result import Result
-from fairpriv_jax.workflows.searching.journal import Journal
+from fairpriv_jax.workflows.search.journal import Journal
 
 HERE = Path(__file__).parent
 
@@ -108,7 +107,9 @@ def test_a_failure_at_any_step_leaves_the_folder_as_it_was(tmp_path, monkeypatch
     assert tree(folder) == {"release": None, "report.html": "new", **NEW.contents(), **mine}
 
 
-@pytest.mark.parametrize("start", ["absent", "other files", "results"])
+@pytest.mark.parametrize(
+    "start", ["absent", "other files", pytest.param("results", marks=pytest.mark.slow)]
+)
 def test_a_kill_at_any_step_mixes_nothing_and_the_next_run_mends_it(tmp_path, monkeypatch, start):
     """A copy of the disk at each step is what a kill would leave. Mending is killed as well."""
     numbers = itertools.count()
@@ -186,7 +187,7 @@ def test_a_held_folder_is_refused_until_its_holder_is_killed(tmp_path, start):
 def test_a_command_holds_its_folder_while_it_works(fairpriv, tmp_path, monkeypatch):
     seconds, answers = ["train t --out fairpriv-train --overwrite", "train t"], []
 
-    def train(**options) -> Stub:
+    def train(data, **options) -> Stub:
         while seconds:
             answers.append(fairpriv(seconds.pop(0)))
         return NEW
@@ -221,7 +222,7 @@ def test_a_searchs_first_batch_replaces_earlier_results(people, roles, tmp_path,
         keep(journal)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("fairpriv_jax.workflows.search.run_search", one_batch)
+    monkeypatch.setattr("fairpriv_jax.workflows.search.command.run_search", one_batch)
     for name in "report.html", "trials.csv", "mine.txt":
         (tmp_path / name).write_text("old")
     with pytest.raises(KeyboardInterrupt):
@@ -314,13 +315,13 @@ def test_any_damage_to_a_search_is_refused_in_one_line(tmp_path):
     for text in texts:
         (tmp_path / "search.json").write_text(text)
         try:
-            harmless.append(Journal.read(tmp_path))
+            harmless.append((Journal.read(tmp_path), fairpriv_jax.choose(tmp_path)))
         except InputError as error:
             assert "search.json" in str(error)
             assert "\n" not in str(error)
     # Each is what a shorter search would have written.
-    assert [len(journal.trials) for journal in harmless] == [1, 1]
-    assert all(fairpriv_jax.choose(journal) and cost_of_choosing(journal) for journal in harmless)
+    assert [len(journal.trials) for journal, _ in harmless] == [1, 1]
+    assert all(choice.lines for _, choice in harmless)
 
 
 @pytest.mark.parametrize("overwrite", [False, True])

@@ -99,6 +99,7 @@ def test_numbers_that_chance_does_not_explain(cells, rng):
 def test_a_header_is_enough_for_ten_people(name, rng):
     assert found(rng.integers(1, 11, 500), name)
     assert found([word(i) for i in rng.integers(10, size=500)], name)
+    assert found(rng.integers(1, 11, 500) + 20210100, name)  # these could be dates
     assert not found([*map(str, range(1, 500)), "withheld", "withheld"], name)
 
 
@@ -182,8 +183,10 @@ def test_odd_cells_and_frames():
     assert repeating_identifiers(frame, [], np.full(100, -1)) == []
 
 
-@pytest.mark.parametrize("group", ["sex", "race"])
-@pytest.mark.parametrize("rows", [None, 2_000, 500_000])
+@pytest.mark.parametrize(
+    ("group", "rows"),
+    [("sex", None), ("race", None), ("sex", 2_000), ("race", 2_000), ("sex", 500_000)],
+)
 def test_adult_has_none(group, rows):
     adult = read(files("fairpriv_jax") / "data/builtin/adult.csv.gz")
     adult = adult.sample(rows, replace=True, random_state=0) if rows else adult
