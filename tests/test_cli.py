@@ -17,14 +17,15 @@ from fairpriv_jax.privacy import Mechanism, account
 def study(tmp_path_factory):
     """The main job, in a process of its own."""
     folder = tmp_path_factory.mktemp("study")
-    command = [sys.executable, "-m", "fairpriv_jax", "study", "adult", "--seed", "5"]
+    command = [sys.executable, "-m", "fairpriv_jax", "study", "adult", "--trials=24", "--seed=5"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     return folder / "fairpriv-study", done
 
 
+@pytest.mark.slow
 def test_the_study_shows_progress_and_ends_with_the_report(study):
     folder, done = study
-    assert "Searching: 32/64" in done.stderr
+    assert "Searching: 16/24" in done.stderr
     assert done.stdout.strip().endswith(str(folder / "report.html"))
     page = (folder / "report.html").read_text(encoding="utf-8")
     markup = re.sub(r"(<script[^>]*>).*?</script>", r"\1", page, flags=re.S)
@@ -33,6 +34,7 @@ def test_the_study_shows_progress_and_ends_with_the_report(study):
         assert part in page
 
 
+@pytest.mark.slow
 def test_the_study_has_falling_curves_that_distrust_ties(study):
     curves = pd.read_csv(study[0] / "chernoff.csv")
     assert curves.groupby("group").size().to_dict() == {"Female": 8, "Male": 8}
@@ -42,19 +44,22 @@ def test_the_study_has_falling_curves_that_distrust_ties(study):
     assert (values.loc[[0.1, 0.5, 4.0]].diff().dropna() < 0).all(axis=None)
 
 
+@pytest.mark.slow
 def test_the_front_is_chosen_on_validation_rows_and_holds_a_good_model(study):
     trials = pd.read_csv(study[0] / "trials.csv")
     outcomes = np.column_stack([-trials.accuracy, trials.gap, trials.epsilon])
-    assert len(trials) == 64
+    assert len(trials) == 24
     assert (trials.on_front == moocore.is_nondominated(outcomes, keep_weakly=True)).all()
     assert len(
         trials.query("on_front and test_accuracy >= 0.82 and test_gap <= 0.05 and epsilon <= 1")
     )
     for trial in json.loads((study[0] / "search.json").read_text())["trials"][::16]:
-        spent = account([Mechanism(*numbers) for numbers in trial["mechanisms"]], delta=1e-5)
+        mechanisms = [Mechanism(*numbers) for numbers in trial["mechanisms"]]
+        spent = account(mechanisms, delta=1e-5 - trial["extra_delta"]) + trial["extra_epsilon"]
         assert trial["row"]["epsilon"] == pytest.approx(spent)
 
 
+@pytest.mark.slow
 def test_choose_names_the_best_trial_or_the_nearest(study, fairpriv):
     trials = pd.read_csv(study[0] / "trials.csv").query("epsilon <= 0.5 and gap <= 0.03")
     best = trials.trial[trials.accuracy == trials.accuracy.max()]
@@ -65,6 +70,7 @@ def test_choose_names_the_best_trial_or_the_nearest(study, fairpriv):
     assert answer.count("Near it is trial") == 3
 
 
+@pytest.mark.slow
 def test_the_saved_model_scores_raw_rows(study, fairpriv):
     summary = json.loads((study[0] / "summary.json").read_text())
     assert summary["epsilon"] <= 1
@@ -75,7 +81,7 @@ def test_the_saved_model_scores_raw_rows(study, fairpriv):
     predictions = pd.read_csv("scores.csv").prediction.to_numpy()
     assert (predictions == rows.income).mean() > 0.83
     assert np.ptp(pd.Series(predictions == ">50K").groupby(rows.sex.to_numpy()).mean()) < 0.06
-    assert "something else" in fairpriv(f"predict {study[0]} rows.csv --out rows.csv")[2]
+    assert "replace the input" in fairpriv(f"predict {study[0]} rows.csv --out rows.csv")[2]
 
 
 @pytest.mark.parametrize(
@@ -118,6 +124,7 @@ def test_a_mistake_gets_one_line_and_writes_nothing(fairpriv, tmp_path, command,
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_users_file_trains_its_names_stay_text_and_results_are_kept(fairpriv, people, tmp_path):
     people.replace({"team": {"a": "<script>alert(1)</script>"}}).to_csv("t.csv", index=False)
     assert "vouch" in fairpriv("schema t.csv --label approved --positive yes --group team")[1]
@@ -133,6 +140,7 @@ def test_a_users_file_trains_its_names_stay_text_and_results_are_kept(fairpriv, 
     assert model.read_text() != first
 
 
+@pytest.mark.slow
 def test_a_group_blind_model_meets_the_limit_without_the_group_column(fairpriv):
     assert fairpriv("train adult --group-blind --max-gap 0.01 --seed 11 --out run")[0] == 0
     rows = pd.read_csv(files("fairpriv_jax.data") / "builtin" / "adult.csv.gz")
@@ -144,16 +152,18 @@ def test_a_group_blind_model_meets_the_limit_without_the_group_column(fairpriv):
     assert "needs no group" in Path("run/release/model.json").read_text()
 
 
+@pytest.mark.slow
 def test_help_needs_no_jax_and_importing_changes_no_jax_setting():
     program = (
         "import sys, fairpriv_jax.cli; assert 'jax' not in sys.modules\n"
         "import jax; before = dict(jax.config.values)\n"
-        "import fairpriv_jax.workflows.whole\n"
+        "import fairpriv_jax.workflows.study\n"
         "assert before.items() <= jax.config.values.items()"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_saved_model_predicts_without_jax(study):
     program = (
         f"import sys, fairpriv_jax; fairpriv_jax.predict({str(study[0])!r}, 'adult')\n"

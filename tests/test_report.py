@@ -7,12 +7,13 @@ from playwright.sync_api import sync_playwright
 
 import fairpriv_jax
 
+pytestmark = pytest.mark.slow
 HOSTILE = "=<img src=x onerror=alert(1)></script>$\\bad$"
 
 
 @pytest.fixture(scope="module")
 def study(people, roles):
-    frame = people[:3000].replace({"team": {"a": HOSTILE}}).rename(columns={"age": "<b>age</b>"})
+    frame = people.replace({"team": {"a": HOSTILE}}).rename(columns={"age": "<b>age</b>"})
     return fairpriv_jax.study(frame, **roles, privileged="b", trials=8, seed=0)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fairpriv_jax.errors import require
-from fairpriv_jax.model.checks import intact
+from fairpriv_jax.model.checks import intact, texts
 
 VERSION = 3
 
@@ -45,10 +45,21 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
 
 def _from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
     """Version 2 had only the scorecard, no ledger, and no threshold for other groups."""
-    statement = saved["statement"]
+    statement, layout = saved["statement"], saved["layout"]
+    columns = [
+        column | {"categories": _spaced(column["categories"])} if "categories" in column else column
+        for column in layout["columns"]
+    ]
     added: dict[str, Any] = {"training_epsilon": statement["epsilon"], "person": None, "ledger": []}
     return saved | {
         "learner": "scorecard",
+        "layout": layout | {"columns": columns, "group_names": _spaced(layout["group_names"])},
         "statement": statement | added,
         "thresholds": saved["thresholds"] | {"common": 0.0},
     }
+
+
+def _spaced(names: Any) -> list[str]:
+    """Up to version 2, a no-break space in a cell was not read as a space."""
+    plain = [name.replace("\u00a0", " ") for name in texts(names, "the groups and categories")]
+    return [new if plain.count(new) == 1 else old for old, new in zip(names, plain, strict=True)]

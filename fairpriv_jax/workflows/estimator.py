@@ -9,7 +9,8 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from fairpriv_jax.choices import Metric
 from fairpriv_jax.data.cells import spelled
@@ -89,9 +90,13 @@ class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
         require(sensitive_features is not None, "fit needs sensitive_features, each row's group.")
         features = self._features(X, reset=True)
         y = column_or_1d(y, warn=True)
+        known = y[pd.notna(y)]
+        kind = type_of_target(known.tolist(), input_name="y", raise_unknown=True)
+        require(kind == "binary", f"Only binary classification is supported. y is {kind}.")
+        require(len(set(known)) > 1, "y has only one class, and a classifier needs two.")
         given = self.get_params(deep=False).items()
         options = TrainOptions(**{_AS_IN_TRAIN.get(name, name): value for name, value in given})
-        plan, last = make_plan(options), max(y[pd.notna(y)], default=None)
+        plan, last = make_plan(options), max(known, default=None)
         table = load_table((features, y, sensitive_features), options, fallback_positive=last)
         model, _ = fit_model(Part(table, np.arange(len(table.rows))), plan, options.seed, {})
         negative, actual = model.layout.label_values[0], table.layout.label_values[0]
@@ -153,6 +158,8 @@ class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _features(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        if not isinstance(X, pd.DataFrame):  # a frame's columns keep their own types
+            check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
         features = as_columns(X)
         validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:

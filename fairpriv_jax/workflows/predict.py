@@ -10,7 +10,7 @@ import pandas as pd
 from fairpriv_jax.data.cells import filled_rows
 from fairpriv_jax.data.sources import Source, open_source
 from fairpriv_jax.data.table import read_groups, read_values
-from fairpriv_jax.errors import InputError, listed
+from fairpriv_jax.errors import listed
 from fairpriv_jax.keywords import takes
 from fairpriv_jax.model import Coded, Column, Model, Numeric
 from fairpriv_jax.model.saved import find_model
@@ -45,12 +45,10 @@ def predict(model: Model | str | Path, rows: Source, options: PredictOptions) ->
     if isinstance(rows, tuple):
         layout = replace(layout, group="group")
     filled = filled_rows(frame)
-    try:
+    with opened.explaining():
         margins, doubts = score(
             replace(model, layout=layout), frame if filled.all() else frame[filled]
         )
-    except InputError as error:
-        raise InputError(" ".join([str(error), *opened.notes])) from error
     for doubt in (*opened.notes, *doubts):
         warnings.warn(doubt, stacklevel=3)
     decisions = np.full(len(frame), -1)

@@ -24,7 +24,7 @@ from fairpriv_jax.pipeline.learners.scorecard import Scorecard
 from fairpriv_jax.pipeline.people import count_people
 from fairpriv_jax.pipeline.release import Plan, Record, train_model
 from fairpriv_jax.privacy import secret_key
-from fairpriv_jax.progress import Display
+from fairpriv_jax.progress import Display, no_display
 from fairpriv_jax.report import Answers, Section, on_training
 from fairpriv_jax.workflows.assessment import assess
 from fairpriv_jax.workflows.options import LearningOptions, TrainOptions
@@ -130,7 +130,11 @@ def plan_with(
 
 
 def fit_model(
-    part: Part, plan: Plan, seed: int | None, voided: Mapping[str, str]
+    part: Part,
+    plan: Plan,
+    seed: int | None,
+    voided: Mapping[str, str],
+    display: Display = no_display,
 ) -> tuple[Model, Record]:
     """The one way in which a model is made. Its key never leaves this process."""
     table = part.table
@@ -138,9 +142,12 @@ def fit_model(
     plan.budget.check_delta(count_people(table.rows.people, part.rows))
     if across_rows := table.frame.attrs.get(ACROSS_ROWS):
         voided = {**voided, "Preparing the table": across_rows}
+    progress = display("Training the model")
+    progress(0, 1)
     model, record = train_model(
         secret_key(seed), table, part.rows, plan, seeded=seed is not None, voided=voided
     )
+    progress(1, 1)
     negative, positive = (spelled(value).casefold() for value in model.layout.label_values)
     actual = [spelled(value).casefold() for value in table.layout.label_values]
     require(
@@ -152,11 +159,8 @@ def fit_model(
 
 
 def run_training(run: Run, plan: Plan, display: Display, voided: Mapping[str, str]) -> TrainedModel:
-    progress = display("Training the model")
-    progress(0, 1)
-    model, record = fit_model(run.training, plan, run.seed, voided)
+    model, record = fit_model(run.training, plan, run.seed, voided, display)
     figures, gaps, groups = assess(model, record, run, plan.budget)
-    progress(1, 1)
     statement = model.statement
     summary = {
         "epsilon": statement.epsilon,

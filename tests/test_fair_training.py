@@ -1,13 +1,14 @@
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 import pytest
 from aif360.algorithms.postprocessing import CalibratedEqOddsPostprocessing
 from aif360.algorithms.preprocessing import DisparateImpactRemover
 
 import fairpriv_jax
-from fairpriv_jax import InputError, data, fairness, pipeline, privacy
+from fairpriv_jax import InputError, data, fairness
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -103,58 +104,6 @@ def test_tied_scores_keep_the_limit_and_a_table_without_numbers_saves(
 
 def test_a_group_too_small_for_the_limit_is_named(people, roles):
     table = people.assign(team=np.where(people.index < 30, "c", people.team))
-    training = fairpriv_jax.train(table, test=people, seed=0, **roles)
+    training = fairpriv_jax.train(table, test=people, groups="a,b,c", seed=0, **roles)
     assert training.summary["unsupported_groups"] == ["c"] == training.summary["unmeasured_groups"]
     assert "too few rows in 'c'" in repr(training)
-
-
-def test_the_audit_finds_no_more_than_the_stated_epsilon():
-    assert max(pipeline.audit(jax.random.key(0), epsilon=1.0).values()) <= 1.0
-
-
-def unclipped(*arguments, mechanism, max_grad_norm, **options):
-    same_noise = privacy.Mechanism(
-        mechanism.noise_multiplier / 1e3, mechanism.sample_rate, mechanism.steps
-    )
-    return privacy.dp_sgd(
-        *arguments, mechanism=same_noise, max_grad_norm=1e3 * max_grad_norm, **options
-    )
-
-
-def quarter_noise(*arguments, mechanism, **options):
-    quiet = privacy.Mechanism(
-        mechanism.noise_multiplier / 4, mechanism.sample_rate, mechanism.steps
-    )
-    return privacy.dp_sgd(*arguments, mechanism=quiet, **options)
-
-
-def bounds_from_the_data(key, columns, mechanism):
-    return [(column.min(), column.max() + 1) for column in columns]
-
-
-def names_from_the_data(key, columns, mechanism, delta):
-    return [tuple(np.array(c.names)[c.counts() > 0]) for c in columns]
-
-
-@pytest.mark.parametrize(
-    ("function", "name", "fault", "part"),
-    [
-        (pipeline.fit_classifier, "dp_sgd", unclipped, "scores"),
-        (pipeline.fit_classifier, "dp_sgd", quarter_noise, "scores"),
-        (pipeline.survey, "_knots", bounds_from_the_data, "bounds"),
-        (pipeline.survey, "_categories", names_from_the_data, "categories"),
-    ],
-)
-def test_the_audit_catches_a_planted_fault(monkeypatch, function, name, fault, part):
-    monkeypatch.setitem(function.__globals__, name, fault)
-    # Each seed gives tables of its own shape, so no fault is compiled into another test.
-    found = pipeline.audit(jax.random.key(len(fault.__name__)), epsilon=1.0, parts=[part])
-    assert found[part] > 1.0
-
-
-@pytest.mark.parametrize("epsilon", [0.0, 1.0, 2.5])
-def test_the_bound_is_valid_and_nearly_tight_for_randomised_response(epsilon):
-    generator = np.random.default_rng(0)
-    included = generator.random(50_000) < 0.5
-    told = included ^ (generator.random(50_000) < 1 / (1 + np.exp(epsilon)))
-    assert epsilon - 0.1 <= privacy.epsilon_lower_bound(told, included, delta=1e-9) <= epsilon

@@ -1,0 +1,127 @@
+"""A user's flax network as the learner."""
+
+import subprocess
+import sys
+
+import flax.linen as nn
+import numpy as np
+import optax
+import pandas as pd
+import pytest
+
+import fairpriv_jax
+from fairpriv_jax import InputError, networks
+from fairpriv_jax.model import Model
+
+ROLES = {"label": "y", "positive": 1, "group": "g", "max_gap": 1.0, "seed": 0}
+MLP = networks.MLP((16,))
+
+
+class Gated(nn.Module):
+    """It has no fast gradient norms, two logits and dropout."""
+
+    width: int = 8
+
+    @nn.compact
+    def __call__(self, x):
+        hidden = nn.LayerNorm()(nn.Dense(self.width)(x) * nn.Dense(self.width)(x))
+        return nn.Dense(2)(nn.Dropout(0.1, deterministic=False)(hidden))
+
+
+class Normalised(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return nn.Dense(1)(nn.BatchNorm(use_running_average=False, axis=-1)(x[None]))
+
+
+@pytest.fixture(scope="module")
+def products():
+    """No additive model beats a coin on these rows, and the best rule gets 86%."""
+    generator = np.random.default_rng(0)
+    a, b = generator.normal(size=(2, 12_000))
+    y = 8 * a * b + generator.logistic(size=12_000) > 0
+    groups, towns = generator.choice([*"pq"], (2, 12_000))
+    return pd.DataFrame({"a": 500 + 80 * a, "b": b / 100, "town": towns, "g": groups, "y": y * 1})
+
+
+@pytest.fixture(scope="module")
+def trained(products):
+    return fairpriv_jax.train(products, model=MLP, **ROLES)
+
+
+@pytest.mark.slow
+def test_a_network_learns_products_where_the_scorecard_cannot(trained, products):
+    assert trained.summary["epsilon"] <= 1
+    assert trained.summary["test_accuracy"] > 0.82
+    assert fairpriv_jax.train(products, **ROLES).summary["test_accuracy"] < 0.6
+
+
+@pytest.mark.slow
+def test_a_built_in_network_predicts_without_jax_as_flax_does(trained, products, tmp_path):
+    trained.save(tmp_path)
+    products.assign(a=products.a.mask(products.index < 99)).to_csv(rows := tmp_path / "rows.csv")
+    program = (
+        "import sys, fairpriv_jax\n"
+        "print(*fairpriv_jax.predict(*sys.argv[1:]).prediction)\n"
+        "assert 'jax' not in sys.modules"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path, rows])
+    by_flax = fairpriv_jax.predict(tmp_path, rows, module=MLP).prediction
+    assert (np.array(printed.split(), int) != by_flax).sum() <= 1
+
+
+@pytest.mark.slow
+def test_any_other_module_saves_its_weights_and_predicts_when_given(products, tmp_path):
+    settings = {"optimizer": optax.adam(0.02), "epochs": 20, "batch_size": 500, "max_grad_norm": 2}
+    training = fairpriv_jax.train(products, model=Gated(), **settings, **ROLES)
+    assert training.summary["test_accuracy"] > 0.8
+    last = training.model.statement.ledger[-1]
+    assert last.sample_rate == pytest.approx(500 / 9600, rel=0.05)
+    assert last.sample_rate * last.steps == pytest.approx(20, rel=0.05)
+    training.save(tmp_path)
+    reopened = fairpriv_jax.predict(tmp_path, products, module=Gated())
+    assert reopened.equals(fairpriv_jax.predict(training.model, products))
+    with pytest.raises(InputError, match="module="):
+        fairpriv_jax.predict(tmp_path, products)
+    with pytest.raises(InputError, match="the one that trained"):
+        fairpriv_jax.predict(tmp_path, products, module=Gated(9))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stages", [{"repair": 0.5}, {"group_blind": True, "reweigh": True}])
+def test_a_network_meets_the_limit_by_each_kind_of_stage(people, roles, stages):
+    training = fairpriv_jax.train(people, test=people, model=MLP, seed=0, **roles, **stages)
+    assert training.summary["test_gap"] < 0.07
+    assert training.summary["test_accuracy"] > training.summary["majority_accuracy"] + 0.08
+    reopened = Model.from_json(training.model.to_json())
+    assert fairpriv_jax.predict(reopened, people).equals(
+        fairpriv_jax.predict(training.model, people)
+    )
+
+
+@pytest.mark.slow
+def test_a_search_takes_a_network_and_its_trial_needs_the_same_one(products, tmp_path):
+    (config := tmp_path / "search.toml").write_text('[domain]\nstage = "thresholds"')
+    options = {"model": MLP, "strategy": "random", "config": config, "epsilon": 8.0}
+    front = fairpriv_jax.search(products, trials=4, out=tmp_path, **options, **ROLES)
+    assert front.trials.test_accuracy.max() > 0.8
+    with pytest.raises(InputError, match="another model"):
+        fairpriv_jax.train(products, from_search=tmp_path, **ROLES)
+    chosen = fairpriv_jax.train(products, from_search=tmp_path, model=MLP, epsilon=8.0, **ROLES)
+    assert chosen.summary["test_accuracy"] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"model": "mlp"}, "flax linen module"),
+        ({"model": nn.Dense(3)}, "one logit"),
+        ({"model": Normalised()}, "BatchNorm"),
+        ({"optimizer": "adam"}, "optax"),
+        ({"optimizer": optax.sgd(1), "learning_rate": 1}, "own learning rate"),
+        ({"epochs": 0}, "epochs must be positive"),
+    ],
+)
+def test_a_learner_that_cannot_train_is_refused(products, options, cause):
+    with pytest.raises(InputError, match=cause):
+        fairpriv_jax.train(products, **options, **ROLES)
