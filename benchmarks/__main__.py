@@ -8,19 +8,30 @@ import importlib
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 NAMES = ["dpsgd", "accounting", "stages", "proposal", "chernoff", "sweeps", "predict", "commands"]
-LONG = ["training", "gdp", "hypervolume", "searches", "accuracy", "scale", "gpu"]
+LONG = ["training", "people", "learners", "gdp", "hypervolume", "searches", "accuracy", "scale"]
 
 
 def main() -> int:
     if sys.argv[1:2] == ["papers"]:
         return importlib.import_module("benchmarks.papers.command").main(sys.argv[2:])
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("name", nargs="?", choices=NAMES + LONG, help="by default, the first eight")
+    parser.add_argument(
+        "name", nargs="?", choices=[*NAMES, *LONG, "gpu"], help="by default, the first eight"
+    )
     parser.add_argument("--quick", action="store_true", help="rehearse gpu, on any device")
+    parser.add_argument(
+        "--diabetes", type=Path, metavar="FILE", help="UCI's Diabetes 130-US Hospitals, for people"
+    )
     given = parser.parse_args()
     name = given.name
+    if given.diabetes and not given.diabetes.is_file():
+        parser.error(f"--diabetes {given.diabetes} is not a file.")
+    if name == "people" and not given.diabetes:
+        print("Skipped. Give the CSV file of UCI's Diabetes 130-US Hospitals as --diabetes FILE.")
+        return 0
     if name is None:  # a process for each, so that one's compiled programs do not help the next
         return max(subprocess.call([sys.executable, "-m", "benchmarks", each]) for each in NAMES)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave room for the peers
@@ -32,8 +43,9 @@ def main() -> int:
     if name == "gpu":
         return importlib.import_module("benchmarks.gpu").main(given.quick)
     measure = importlib.import_module(f"benchmarks.{name}").measure
+    arguments = [given.diabetes] if name == "people" else []
     try:
-        show(measure.__doc__, measure())
+        show(measure.__doc__, measure(*arguments))
     except ModuleNotFoundError as error:
         parser.exit(2, f'{error}. Install the peers: pip install ".[peers]"\n')
     return 0

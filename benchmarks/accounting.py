@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.timing import Row, seconds
-from fairpriv_jax.pipeline import paper_mechanism
+from fairpriv_jax.pipeline.pfairdp import paper_mechanism
 from fairpriv_jax.privacy import Mechanism, account
 
 

@@ -36,14 +36,14 @@ def _training_work(steps: float, batch: int, widths: tuple[int, ...]) -> tuple[f
 
 
 def timings(shrink: int) -> Iterator[Row]:
-    key, small, lanes = jax.random.key(0), (5, 6, 6, 1), 4096 // shrink
+    key, small, runs = jax.random.key(0), (5, 6, 6, 1), 4096 // shrink
     samples = [
         gaussian_pair(seed, 10_000 // min(shrink, 20), 5) for seed in range(max(10 // shrink, 1))
     ]
     noises, paper_steps, trials = np.linspace(0, 2, 8), 30_000 // shrink**2 + 1, 256 // shrink
     estimates, grid = (
         len(samples) * len(noises),
-        {"noise": np.linspace(1, 5, lanes), "steps": 37_000},
+        {"noise": np.linspace(1, 5, runs), "steps": 37_000},
     )
     curves = partial(chernoff.noise_curves, key, samples, noises)
     works = {
@@ -53,9 +53,9 @@ def timings(shrink: int) -> Iterator[Row]:
             ),
             _training_work(trials * 79 * 977, 32, small),
         ),
-        f"{lanes:,} DP-SGD runs of 37,000 steps": (
+        f"{runs:,} DP-SGD runs of 37,000 steps": (
             partial(fairpriv_jax.sweep, sweeps.run, key, grid, *CASES[0].rows(), progress=silent),
-            _training_work(lanes * 37_000, 32, small),
+            _training_work(runs * 37_000, 32, small),
         ),
         f"{estimates} Chernoff estimates": (
             curves,

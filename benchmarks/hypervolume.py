@@ -9,7 +9,7 @@ from benchmarks.optimisers import OPTIMISERS
 from benchmarks.timing import Row
 
 EVALUATIONS, SEEDS = 40, range(3)
-# BoTorch's test function, its arguments, and the deviation of the noise in each objective.
+# BoTorch's test function, its arguments, and the noise's standard deviation in each objective.
 PROBLEMS = {
     "DTLZ2, 6 inputs, 3 objectives": ("DTLZ2", {"dim": 6, "num_objectives": 3}, 0.0),
     "Vehicle safety": ("VehicleSafety", {}, 0.0),

@@ -11,11 +11,12 @@ from benchmarks.optimisers import OPTIMISERS
 from benchmarks.timing import Row
 from fairpriv_jax import data, pareto
 from fairpriv_jax.pareto.space import from_unit
-from fairpriv_jax.workflows.front import reference_point
+from fairpriv_jax.workflows.options import SearchOptions
 from fairpriv_jax.workflows.run import start_run
-from fairpriv_jax.workflows.search import plan_search
-from fairpriv_jax.workflows.searching.domain import Config
-from fairpriv_jax.workflows.searching.journal import outcomes
+from fairpriv_jax.workflows.search.command import plan_search
+from fairpriv_jax.workflows.search.domain import Config
+from fairpriv_jax.workflows.search.journal import outcomes
+from fairpriv_jax.workflows.search.outcome import reference_point
 
 SEEDS = range(3)
 _NO_CHOICES = Config(domain={"stage": "thresholds", "level": 0})  # BoTorch's defaults take none
@@ -38,8 +39,9 @@ def paper_trials_needed(seed: int, most: int = 60) -> Row:
 
 def pipeline_hypervolume(optimiser: str, seed: int, evaluations: int = 40) -> float:
     """Each optimiser gets `train`'s pipeline on Adult as a black box: no guesses, no known ε."""
-    run = start_run(data.load("adult"), 1.0, None, 0.05, seed)
-    experiment, journal = plan_search(run, evaluations, "random", "covered", _NO_CHOICES, seed)
+    run = start_run(data.load("adult"), seed)
+    options = SearchOptions(trials=evaluations, strategy="random", seed=seed)
+    experiment, journal = plan_search(run, options, _NO_CHOICES)
     space, reference, seen = experiment.domain.space, reference_point(journal), []
 
     def objective(units: np.ndarray) -> np.ndarray:

@@ -11,8 +11,8 @@ from benchmarks import dpsgd
 from benchmarks.models import CASES, ROWS
 from benchmarks.timing import Row, added_megabytes, cold_and_warm, seconds
 from fairpriv_jax import sweep
-from fairpriv_jax.progress import silent
 from fairpriv_jax.privacy import Mechanism
+from fairpriv_jax.progress import silent
 
 
 def run(key: jax.Array, x: jax.Array, y: jax.Array, *, noise: float, steps: int) -> jax.Array:
@@ -26,8 +26,8 @@ def measure() -> Iterator[Row]:
     key, rows = jax.random.key(0), jax.device_put(CASES[0].rows())
     alone = jax.jit(lambda noise, steps: run(key, *rows, noise=noise, steps=steps))
     together = jax.jit(jax.vmap(lambda k, noise, steps: run(k, *rows, noise=noise, steps=steps)))
-    for lanes, shortest in (8, 10_000), (1024, 200):
-        grid = {"noise": np.linspace(1, 5, lanes // 4), "steps": shortest * np.arange(1, 5)}
+    for runs, shortest in (8, 10_000), (1024, 200):
+        grid = {"noise": np.linspace(1, 5, runs // 4), "steps": shortest * np.arange(1, 5)}
         ours = partial(
             sweep, run, key, grid, *rows, cost=lambda noise, steps: steps, progress=silent
         )
@@ -40,10 +40,10 @@ def measure() -> Iterator[Row]:
         )
         peers = {
             "loop": cold_and_warm(lambda c=columns: list(map(alone, *c)), 1)[1],
-            "vmap": cold_and_warm(partial(together, jax.random.split(key, lanes), *columns), 1)[1],
+            "vmap": cold_and_warm(partial(together, jax.random.split(key, runs), *columns), 1)[1],
         }
         yield {
-            "runs": lanes,
+            "runs": runs,
             "compile": cold - warm,
             "MB": added_megabytes(ours),
             "ours": warm,

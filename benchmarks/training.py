@@ -13,7 +13,7 @@ from fairpriv_jax.dataset import Dataset
 
 SEEDS = range(700, 705)
 ADULT = [(1.0, 0.01, False), (1.0, 0.05, False), (0.1, 0.05, False), (1.0, 0.01, True)]
-# Rows, numeric columns, categorical columns, groups, and the deviation of the true logit.
+# Rows, numeric columns, categorical columns, groups, and the true logit's standard deviation.
 TABLES = [
     (20_000, 4, 2, 2, 2),
     (20_000, 12, 12, 2, 4),

@@ -34,7 +34,7 @@ def _searched(bench: Bench, name: str, strategy: str) -> pd.DataFrame:
             config=config,
             seed=0,
             out=folder,
-            stages=lambda _: bench.stages(f"{name}, {strategy}"),
+            progress=lambda _: bench.stages(f"{name}, {strategy}"),
         )
     return pd.read_csv(folder / "trials.csv")
 

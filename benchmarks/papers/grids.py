@@ -8,8 +8,9 @@ import pandas as pd
 
 from benchmarks.papers.bench import Bench, panels
 from benchmarks.papers.tables import NUMERIC, scored, shuffled_parts
-from fairpriv_jax import InputError, data, pipeline
+from fairpriv_jax import InputError, data
 from fairpriv_jax.pipeline import PaperModel
+from fairpriv_jax.pipeline.rows import Rows
 
 _THEIR_LABEL_GAP = 0.1794
 _SETTINGS = {
@@ -84,7 +85,7 @@ def _replay(
     bench.draw(f"grid-{name}", figure)
 
 
-def _label_gap(rows: pipeline.Rows) -> float:
+def _label_gap(rows: Rows) -> float:
     return np.ptp(pd.Series(rows.labels).groupby(rows.groups).mean())
 
 

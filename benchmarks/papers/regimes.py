@@ -12,10 +12,11 @@ from benchmarks.papers.bench import Bench, panels, spread
 from benchmarks.papers.estimates import Sample, estimated
 from benchmarks.populations import MIXTURES, Case, mixture
 from fairpriv_jax import chernoff, privacy, ratio
+from fairpriv_jax.choices import Rate
 
 Groups = dict[str, Sample]
 _NOISES = [0.0, 0.1, 0.25, 0.5, 1.0, 2.0]
-_CASES = {  # each group's two means, and its deviation
+_CASES = {  # each group's two means, and its standard deviation
     "Case 1": ((0.0, 16.5, 2.43), (0.5, 3.8, 0.55)),
     "Case 2": ((-4.2, 1.3, 3.0), (0.3, 2.7, 0.25)),
     "Case 3": ((-4.2, 1.3, 0.85), (0.6, 1.6, 0.6)),
@@ -27,7 +28,7 @@ def _trade_offs(
     bench: Bench,
     draw: Callable[[int], Groups],
     classifier: ratio.RatioEstimator,
-    metric: chernoff.Metric,
+    metric: Rate,
 ) -> pd.DataFrame:
     parts = []
     for seed in range(bench.size(5, 2)):
@@ -104,7 +105,7 @@ def _study(
     name: str,
     draw: Callable[[int], Groups],
     classifier: ratio.RatioEstimator,
-    metric: chernoff.Metric = "tpr",
+    metric: Rate = "tpr",
     truth: Callable[[str, float], float] | None = None,
 ) -> None:
     """One row of Figure 5, with its Appendix H panel."""

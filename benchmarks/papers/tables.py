@@ -12,12 +12,13 @@ from benchmarks.gdp import gdp_epsilon
 from benchmarks.papers.bench import Bench, spread
 from fairpriv_jax import data, fairness, pipeline, privacy
 from fairpriv_jax.pipeline import PRESETS, PaperModel
+from fairpriv_jax.pipeline.pfairdp import min_max_scaled
 
 NUMERIC = ["age", "education-num", "capital-gain", "capital-loss", "hours-per-week"]
 _NINE = [*NUMERIC, "marital-status", "occupation", "relationship", "race"]
 _UCI_TRAINING_ROWS = 32_561
 
-# The paper's accuracy and its deviation, then its gap and that one's deviation.
+# The paper's accuracy and its gap, each with its standard deviation.
 _TABLE_2 = {
     "S-NN": (0.8503, 0.0009, 0.1800, 0.0039),
     "DP-NN": (0.8258, 0.0028, 0.1394, 0.0192),
@@ -54,7 +55,7 @@ def scored(
     refit_repair: bool = False,
 ) -> pd.DataFrame:
     """`parts` are the training rows, any validation rows, and the test rows."""
-    training, *held_out = pipeline.min_max_scaled(
+    training, *held_out = min_max_scaled(
         table.layout, *(table.rows[part] for part in parts), one_hot=one_hot
     )
     counts = pipeline.evaluate_paper_models(
