@@ -16,6 +16,7 @@ import fairpriv_jax
 from fairpriv_jax import InputError, networks, privacy
 from fairpriv_jax.pipeline import facts, fit, ledger, release
 from fairpriv_jax.privacy.discrete import ROUNDING_VARIANCE
+from fairpriv_jax.privacy.noise import tail_delta
 from fairpriv_jax.workflows import run, train
 
 SEEDS = 12
@@ -233,6 +234,12 @@ def test_declaring_a_fact_saves_its_charge(people, roles):
 def test_delta_follows_the_noisy_count_and_not_the_rows():
     deltas = {ledger.Ledger(privacy.secret_key(seed), 50_000, 1.0, None).delta for seed in range(9)}
     assert deltas == {1e-5, 1e-6}
+
+
+@pytest.mark.parametrize(("sample_rate", "steps"), [(1.0, 1), (0.002, 2500)])
+def test_the_noises_cut_tail_is_negligible_at_the_largest_epsilon(sample_rate, steps):
+    largest = ledger.Ledger(privacy.secret_key(0), 8_000_000, 50.0, 1e-9)
+    assert tail_delta(largest.spend_the_rest("Training", sample_rate, steps), 10**7) < 1e-13
 
 
 def test_an_allowance_cannot_be_overspent():

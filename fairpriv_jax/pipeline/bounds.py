@@ -75,7 +75,7 @@ def _knots(
     ordered = [np.sort(column[~np.isnan(column)]) for column in columns]
 
     def counted(edges: list[np.ndarray], own_share: float) -> tuple[list[np.ndarray], float]:
-        """Releases one histogram a column, as cells of (low, high, count), and gives their floor."""
+        """Releases a histogram a column, as cells of (low, high, count), with their floor."""
         cells = [np.stack([e[:, :-1].ravel(), e[:, 1:].ravel()], axis=1) for e in edges]
         counts = [
             np.diff(np.searchsorted(column, own))[:, 0]
@@ -101,7 +101,7 @@ def _knots(
 
 
 def _filled_or_tail(counts: np.ndarray, floor: float) -> np.ndarray:
-    """Cells that pass the floor alone, or that are thin but pass it together with their neighbours."""
+    """Cells that pass the floor alone, or that are thin but pass it with their neighbours."""
     is_filled, window = counts > floor, np.ones(_TAIL_CELLS)
     together = np.convolve(np.where(is_filled, 0, counts), window, "valid")
     return is_filled | (np.convolve(together > floor * _TAIL_CELLS**0.5, window) > 0)

@@ -23,6 +23,7 @@ from fairpriv_jax.privacy.discrete import (
 )
 
 _COUNT_SHARE = 0.02  # of ε. It adds to the others' ε, as the count decides their noise and δ
+_LEAST_NOISE = 0.4  # DP-SGD's multiplier. Below it, the cut tail of its noise could rival δ
 _FEWEST_PEOPLE = 20  # in the noisy count, so that a batch holds someone
 
 
@@ -118,6 +119,7 @@ class Ledger:
             target_delta=self.delta - sum(charge.delta for charge in self.charges),
             start=math.hypot(0.6, 1.2 * self.noise_multiplier * sample_rate * math.sqrt(steps)),
         )
+        noise_multiplier = max(noise_multiplier, _LEAST_NOISE)
         self.charges.append(Charge(stage, noise_multiplier, sample_rate, steps))
         return sampled(noise_multiplier)
 
