@@ -74,6 +74,16 @@ def test_bad_arrays_are_refused(xyg):
         FairPrivateClassifier().fit(x, x.job, sensitive_features=groups)
     with pytest.raises(ValueError, match="2-dimensional"):
         FairPrivateClassifier().fit(x.age, y, sensitive_features=groups)
+    headerless = x.set_axis(["61370", "41", "clerk"], axis=1), y.rename("yes")
+    with pytest.raises(InputError, match="no header"):
+        FairPrivateClassifier().fit(*headerless, sensitive_features=groups)
+
+
+@pytest.mark.slow
+def test_one_row_does_not_change_the_type_of_the_classes(xyg):
+    x, y, groups = xyg
+    labels = [*(y[1:] == "yes").astype(int), 1.0]
+    assert FairPrivateClassifier().fit(x, labels, sensitive_features=groups).classes_.dtype == int
 
 
 @pytest.mark.slow

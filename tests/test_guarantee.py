@@ -9,11 +9,14 @@ from functools import cache
 import jax
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from dp_accounting.pld import privacy_loss_distribution as pld
+from pyarrow import parquet
 
 import fairpriv_jax
 from fairpriv_jax import InputError, networks, privacy
+from fairpriv_jax.model import Numeric
 from fairpriv_jax.pipeline import facts, fit, ledger, release
 from fairpriv_jax.privacy.discrete import ROUNDING_VARIANCE
 from fairpriv_jax.privacy.noise import tail_delta
@@ -128,7 +131,12 @@ def test_a_row_that_would_change_how_others_are_read_releases_nothing(released, 
     [
         (ledger, "_count_noise", lambda *_: 0, "an ordinary row"),
         (facts, "common_names", lambda _, own: [c.folded().names for c in own], "a new group"),
-        (facts, "_label_values", lambda _, own, __: tuple(map(min, own)), "a label in capitals"),
+        (
+            facts,
+            "_label_values",
+            lambda _, own, __: [json.loads(min(o)) for o in own],
+            "a label in capitals",
+        ),
     ],
 )
 def test_that_comparison_finds_a_leak(released, monkeypatch, module, name, fault, kind):
@@ -268,6 +276,30 @@ def test_a_rare_group_is_pooled_in_the_model_and_shown_in_the_report(people, rol
     pooled = training.groups.set_index("group").pooled.to_dict()
     assert pooled == {"Zed": True, "a": False, "b": False, "(unknown)": True}
     assert "pools 'Zed'" in repr(training)
+
+
+def test_one_row_cannot_set_the_mark_of_a_column_that_only_noise_makes_numeric(people, roles):
+    table = people[:4000].astype({"age": str}).assign(claim_no=lambda t: t.index + 1000)
+    table["claim_no"] = table.claim_no.map("{:,}".format)
+    table.loc[0, "age"] = "41,5"
+    loaded, rows = fairpriv_jax.data.load(table, columns="age", **roles), np.arange(4000)
+    assert loaded.mark_support(loaded.layout.columns, rows) is None
+    assert loaded.mark_support([Numeric("age"), Numeric("claim_no")], rows) == 1
+
+
+def test_one_null_does_not_round_a_parquet_files_other_codes(people, roles, tmp_path):
+    codes = [None, *(20_240_000_000_000_001 + 4 * (people.index[1:] % 2))]
+    rows = pa.Table.from_pandas(people).append_column("plan", pa.array(codes))
+    parquet.write_table(rows.replace_schema_metadata(), tmp_path / "rows.parquet")
+    table = fairpriv_jax.data.load(tmp_path / "rows.parquet", categorical="plan", **roles)
+    assert table.rows.values["plan"].names == ("20240000000000001", "20240000000000005")
+
+
+@pytest.mark.parametrize("kind", [bool, object])
+def test_a_true_or_false_label_keeps_its_type(people, roles, kind):
+    table = people.assign(approved=(people.approved == "yes").astype(kind))
+    model = fairpriv_jax.train(table, test=table, **roles | {"positive": "TRUE"}).model
+    assert json.dumps(model.layout.label_values) == "[false, true]"
 
 
 def test_a_group_blind_model_names_no_group(people, roles):

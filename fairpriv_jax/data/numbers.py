@@ -45,7 +45,8 @@ def as_numbers(columns: Sequence[pd.Series], decimal: Mark | None = None) -> dic
 
 
 def decimal_mark(columns: Sequence[pd.Series]) -> Mark:
-    distinct = [(column, trimmed(text.unique())) for column, text in _doubtful(columns)]
+    doubtful = _doubtful(columns, _is_wary(columns))
+    distinct = [(column, trimmed(text.unique())) for column, text in doubtful]
     examples = {
         sign: f"{column.name!r} has {text[int(found.argmax())].as_py()!r}"
         for column, text in reversed(distinct)
@@ -66,12 +67,13 @@ def decimal_mark(columns: Sequence[pd.Series]) -> Mark:
 def mark_witnesses(columns: Sequence[pd.Series], mark: Mark) -> np.ndarray | None:
     """The rows with a number that shows the mark, or None if no other number needs them."""
     witnesses, is_needed = np.False_, False
-    for _, text in _doubtful(columns):
+    dots_doubted = mark == "," or _is_wary(columns)
+    for _, text in _doubtful(columns, dots_doubted):
         encoded = pc.dictionary_encode(text.fill_null(""))
         signs = _signs(trimmed(encoded.dictionary))
-        shows = signs[mark] if _is_wary(columns) else signs[mark] | signs["dotted"]
+        shows = signs[mark] if dots_doubted else signs[mark] | signs["dotted"]
         witnesses = witnesses | shows[np.asarray(encoded.indices)]
-        is_needed |= bool((signs["either"] | (signs["dotted"] & _is_wary(columns))).any())
+        is_needed |= bool((signs["either"] | (signs["dotted"] & dots_doubted)).any())
     return witnesses if is_needed else None  # type: ignore[return-value]
 
 
@@ -89,7 +91,7 @@ def _is_wary(columns: Sequence[pd.Series]) -> bool:
     return bool(columns) and columns[0].attrs.get("delimiter") == ";"
 
 
-def _doubtful(columns: Sequence[pd.Series]) -> list[tuple[pd.Series, pa.Array]]:
+def _doubtful(columns: Sequence[pd.Series], dots_doubted: bool) -> list[tuple[pd.Series, pa.Array]]:
     """Each column's spelled cells, unless nothing in the table suggests a decimal comma."""
     texts = [
         (column, pc.if_else(real, None, as_arrow(column)) if real.any() else as_arrow(column))
@@ -97,7 +99,7 @@ def _doubtful(columns: Sequence[pd.Series]) -> list[tuple[pd.Series, pa.Array]]:
         if not (real := _is_real(column)).all()
     ]
     has_comma = (pc.any(pc.match_substring(text, ",")).as_py() for _, text in texts)
-    return texts if _is_wary(columns) or any(has_comma) else []
+    return texts if dots_doubted or any(has_comma) else []
 
 
 def _signs(text: pa.Array) -> dict[str, np.ndarray]:

@@ -81,7 +81,9 @@ def _read_parquet(path: Path, names: Sequence[str] | None) -> tuple[pd.DataFrame
         check_bytes(sum(part.total_byte_size for part in parts))
         for part in parts:
             check_row_bytes(part.total_byte_size / max(part.num_rows, 1))
-        frame = file.read().to_pandas()
+        # By default, one null would turn a column of long codes into rounded floats.
+        exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+        frame = file.read().to_pandas(types_mapper=exact.get)
     return frame.reset_index(drop=not any(frame.index.names)), []
 
 

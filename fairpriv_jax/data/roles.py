@@ -1,5 +1,7 @@
 """Reads the label, the group and the person of each row."""
 
+import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -49,16 +51,19 @@ def label_indices(column: pd.Series, values: Iterable[object]) -> np.ndarray:
     return indices
 
 
-def spellings(labels: pd.Series) -> dict[LabelValue, int]:
-    """How often each is used. 1.0 counts as 1, since one row can turn a column into floats."""
-    if labels.dtype == object:  # or else True and 1 would be one, spelled as the first row has it
-        labels = labels.map(lambda value: int(value) if isinstance(value, bool) else value)
-    counts: dict[LabelValue, int] = {}
-    for value, count in labels.value_counts().items():
-        own = as_label(value)
-        own = int(own) if isinstance(own, float) and own.is_integer() else own
-        counts[own] = counts.get(own, 0) + count
+def spellings(labels: pd.Series) -> Counter[str]:
+    """How often each is used, as JSON, in which `true` and `1` differ."""
+    is_mixed = labels.dtype == object  # counted as they are, those two would take the first's type
+    counts: Counter[str] = Counter()
+    for value, count in (labels.map(_as_json) if is_mixed else labels).value_counts().items():
+        counts[value if is_mixed else _as_json(value)] += count
     return counts
+
+
+def _as_json(value: object) -> str:
+    """1.0 is written as 1, since one row can turn a column into floats."""
+    own = as_label(value)
+    return json.dumps(int(own) if isinstance(own, float) and own.is_integer() else own)
 
 
 def as_label(value: object) -> LabelValue:

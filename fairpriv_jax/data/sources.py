@@ -12,6 +12,7 @@ import pandas as pd
 
 from fairpriv_jax.data import builtin
 from fairpriv_jax.data.cells import split_names
+from fairpriv_jax.data.header import require_header
 from fairpriv_jax.data.limits import check_size
 from fairpriv_jax.data.reading import Notes, read_frame
 from fairpriv_jax.data.roles import crossed
@@ -117,6 +118,8 @@ def _from_arrays(features: Any, *others: Any) -> Opened:
     given = _aligned(others[0], "label", len(frame)).infer_objects()
     require(given.shape[1] == 1, "The label must be one column.")
     labels = given.iloc[:, 0]
+    if isinstance(name := getattr(others[0], "name", labels.name), str):
+        require_header(as_columns(features), labels.rename(name))
     positive: object = True if labels.dtype.kind == "b" else None
     if positive is None and labels.isin([-1, 0, 1]).all() and labels.eq(1).any():
         positive = 1

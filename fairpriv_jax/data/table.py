@@ -12,7 +12,7 @@ from fairpriv_jax.data.cells import as_names, find_column
 from fairpriv_jax.data.numbers import as_numbers, mark_witnesses
 from fairpriv_jax.data.tallies import TypedCells
 from fairpriv_jax.errors import listed, require
-from fairpriv_jax.model import Coded, Column, LabelValue, Layout, Mark, Numeric, Values
+from fairpriv_jax.model import Coded, Column, Layout, Mark, Numeric, Values
 from fairpriv_jax.pipeline.rows import Declared, Rows
 
 
@@ -52,17 +52,17 @@ class Table:
         size = f"{len(self.rows):,} rows and {len(self.layout.columns)} features"
         return "\n".join([f"Table of {self.name}, with {size}.", *self.notes])
 
-    def spellings(self, rows: np.ndarray) -> list[dict[LabelValue, int]]:
+    def spellings(self, rows: np.ndarray) -> list[dict[str, int]]:
         labels = find_column(self.frame, self.layout.label)
         return [roles.spellings(labels.iloc[rows[self.rows.labels[rows] == y]]) for y in (0, 1)]
 
     def tally(self, name: str, rows: np.ndarray) -> np.ndarray:
         return self.cells[name].tally(rows)
 
-    def mark_support(self, rows: np.ndarray) -> int | None:
+    def mark_support(self, columns: Sequence[Column], rows: np.ndarray) -> int | None:
         if self.declared.decimal is not None:
             return None
-        witnesses = mark_witnesses(numeric_cells(self.frame, self.layout.columns), self.mark)
+        witnesses = mark_witnesses(numeric_cells(self.frame, columns), self.mark)
         return None if witnesses is None else int(witnesses[rows].sum())
 
     def values(self, columns: Sequence[Column], rows: np.ndarray) -> Values:

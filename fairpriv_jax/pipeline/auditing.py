@@ -89,12 +89,12 @@ class _MadeUp:
         return cls(declared, layout, rows)
 
     def spellings(self, rows: np.ndarray) -> list[dict]:
-        return [{label: (self.rows.labels[rows] == label).sum()} for label in (0, 1)]
+        return [{str(label): (self.rows.labels[rows] == label).sum()} for label in (0, 1)]
 
     def tally(self, name: str, rows: np.ndarray) -> np.ndarray:
         return np.array(Tally(np.isfinite(self.rows.values[name][rows]).sum(), *[0] * 7))
 
-    def mark_support(self, rows: np.ndarray) -> None:
+    def mark_support(self, columns: Sequence[Column], rows: np.ndarray) -> None:
         return None
 
     def values(self, columns: Sequence[Column], rows: np.ndarray) -> Values:

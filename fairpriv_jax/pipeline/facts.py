@@ -1,5 +1,7 @@
 """Finds, within the budget, what the user did not declare: labels, groups and column kinds."""
 
+import json
+
 import numpy as np
 
 from fairpriv_jax.errors import require
@@ -45,7 +47,7 @@ def unnamed_negative(positive: LabelValue) -> str:
 
 def _label_values(
     allowance: Allowance,
-    spellings: list[dict[LabelValue, int]],
+    spellings: list[dict[str, int]],
     typed: tuple[LabelValue | None, LabelValue | None],
 ) -> tuple[LabelValue, LabelValue]:
     """Each class's commonest spelling. One too rare to name follows from the positive value."""
@@ -53,7 +55,7 @@ def _label_values(
     (common,) = allowance.release_common([counts])
     negative, positive = (
         # Ties go by the spelling, since the order of the cells follows the rows.
-        max(zip(noisy, map(repr, own), own, strict=True))[2] if noisy.any() else None
+        json.loads(max(zip(noisy, own, strict=True))[1]) if noisy.any() else None
         for noisy, own in zip(np.split(common, [len(spellings[0])]), spellings, strict=True)
     )
     if negative is None:
@@ -85,9 +87,10 @@ def _columns(allowance: Allowance, table: PrivateTable, rows: np.ndarray) -> tup
         column.name: as_feature(column.name, kind_of(column, tally, std))
         for column, tally in zip(undeclared, tallies, strict=True)
     }
-    _confirm_mark(allowance, table.mark_support(rows), _MARK_SHARE if undeclared else 1.0)
-    columns = (found[c.name] if isinstance(c, Undeclared) else c for c in declared.columns)
-    return tuple(column for column in columns if column is not None)
+    chosen = (found[c.name] if isinstance(c, Undeclared) else c for c in declared.columns)
+    columns = tuple(column for column in chosen if column is not None)
+    _confirm_mark(allowance, table.mark_support(columns, rows), _MARK_SHARE if undeclared else 1.0)
+    return columns
 
 
 def _confirm_mark(allowance: Allowance, support: int | None, share: float) -> None:

@@ -63,14 +63,14 @@ class PrivateTable(Protocol):
     def rows(self) -> Rows:
         """Under that layout."""
 
-    def spellings(self, rows: np.ndarray) -> list[dict[LabelValue, int]]:
-        """The count of each way to write the negative label, and then the positive one."""
+    def spellings(self, rows: np.ndarray) -> list[dict[str, int]]:
+        """The count of each way to write the negative label in JSON, and then the positive one."""
 
     def tally(self, name: str, rows: np.ndarray) -> np.ndarray:
         """The counts of a `kinds.Tally` of an undeclared column."""
 
-    def mark_support(self, rows: np.ndarray) -> int | None:
-        """The rows that show the decimal mark, or None if no cell's meaning depends on it."""
+    def mark_support(self, columns: Sequence[Column], rows: np.ndarray) -> int | None:
+        """The rows that show the decimal mark in these columns, or None if no cell needs it."""
 
     def values(self, columns: Sequence[Column], rows: np.ndarray) -> Values:
         """Each column, read as its kind."""

@@ -22,7 +22,7 @@ _LEFT_OUT = (
         "Figures and reports",
         "not covered",
         "test and validation figures, the diagnosis, the search, warnings and errors read rows "
-        "without noise; the model holds none of them",
+        "without noise, as does the decision to refuse a table; the model holds none of them",
     ),
     Entry(
         "Choosing among runs",

@@ -89,8 +89,8 @@ class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
         """Trains on `X` and `y`. `sensitive_features` is each row's group."""
         require(sensitive_features is not None, "fit needs sensitive_features, each row's group.")
         features = self._features(X, reset=True)
-        y = column_or_1d(y, warn=True)
-        known = y[pd.notna(y)]
+        known = column_or_1d(y, warn=True)
+        known = known[pd.notna(known)]
         kind = type_of_target(known.tolist(), input_name="y", raise_unknown=True)
         require(kind == "binary", f"Only binary classification is supported. y is {kind}.")
         require(len(set(known)) > 1, "y has only one class, and a classifier needs two.")
@@ -104,7 +104,7 @@ class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
             spelled(negative).casefold() == spelled(actual).casefold(),
             f"The class {actual!r} is too rare to be named privately at this ε; give neg_label.",
         )
-        values = np.array(model.layout.label_values, object if y.dtype.kind in "OU" else y.dtype)
+        values = pd.Series(model.layout.label_values).to_numpy()
         self.model_, self.classes_ = model, np.sort(values)
         self.epsilon_, self.delta_ = model.statement.epsilon, model.statement.delta
         self._positive_last = bool(values[1] == self.classes_[1])

@@ -1,6 +1,7 @@
 """What a run settles before any work: its random streams, and the split of its rows."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,7 +15,8 @@ from fairpriv_jax.data.loading import without_empty_rows
 from fairpriv_jax.data.sources import Source, open_source
 from fairpriv_jax.data.table_options import Names
 from fairpriv_jax.errors import require
-from fairpriv_jax.privacy import fast_key
+from fairpriv_jax.privacy import fast_key, secret_key
+from fairpriv_jax.privacy.discrete import SecretStream
 from fairpriv_jax.sweeps import from_leader
 
 _HELD_OUT = 0.2
@@ -86,11 +88,15 @@ def start_run(
     """`names` are for a `test` file that has no header."""
     table.require_protected()
     if split_seed is None:
-        split_seed = int(from_leader(np.int64(secrets.randbits(53)))) if seed is None else seed
+        secret = from_leader(np.frombuffer(secrets.token_bytes(16), np.uint8))
+        split_seed = int.from_bytes(secret) if seed is None else seed
     keys = Keys(*run_keys(split_seed)[:4], *run_keys(seed)[4:])
     whole = Part(table, np.arange(len(table.rows)))
     if test is None:
-        return Run(keys, *hold_out(keys.test_split, whole), seed, split_seed)
+        # The guarantee needs secret coins. A short seed was typed or is an earlier search's.
+        key, is_secret = keys.test_split, split_seed >= 2**64
+        parts = _hold_out_secretly(split_seed, whole) if is_secret else hold_out(key, whole)
+        return Run(keys, *parts, seed, split_seed)
     frame, notes = without_empty_rows(open_source(test, names=names))
     require(len(frame), "The test table has no rows.")
     table = replace(table, notes=(*table.notes, *(f"Test table: {note}" for note in notes)))
@@ -99,9 +105,17 @@ def start_run(
 
 
 def hold_out(key: PRNGKeyArray, part: Part) -> tuple[Part, Part]:
-    """Splits off about a fifth. Each person has their own coin, so one more moves no other."""
+    return _split(part, host_generator(key).random)
+
+
+def _hold_out_secretly(seed: int, part: Part) -> tuple[Part, Part]:
+    return _split(part, lambda count: SecretStream(secret_key(seed)).below(1000, count) / 1000)
+
+
+def _split(part: Part, uniform: Callable[[int], np.ndarray]) -> tuple[Part, Part]:
+    """Splits off about a fifth. Each person has their own coin."""
     people = np.arange(len(part.rows)) if part.people is None else part.people
-    held = (host_generator(key).random(people.max() + 1) < _HELD_OUT)[people]
+    held = (uniform(int(people.max()) + 1) < _HELD_OUT)[people]
     return Part(part.table, part.rows[~held]), Part(part.table, part.rows[held])
 
 
