@@ -15,7 +15,8 @@ Sample = Sequence[np.ndarray]
 
 
 def default_recipe(bench: Bench) -> chernoff.Recipe:
-    return chernoff.Recipe(ratio.TimeScore(bench.size(ratio.Training(), ratio.Training(steps=40))))
+    brief = chernoff.Recipe(ratio.TimeScore(ratio.Training(steps=20)), folds=2)
+    return bench.size(chernoff.Recipe(), brief)
 
 
 def estimated(
