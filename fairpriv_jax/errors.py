@@ -4,7 +4,15 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """Bad input. The message is one line that names the value and the remedy."""
+    """Bad input. The message is one line that names the value and the remedy.
+
+    Example:
+        >>> try:
+        ...     fairpriv_jax.train("adult", epsilon=0)
+        ... except fairpriv_jax.InputError as error:
+        ...     print(error)
+        epsilon must be from 0.01 to 50, not 0.
+    """
 
 
 class LostProcessError(ConnectionError):

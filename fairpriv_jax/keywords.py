@@ -3,7 +3,7 @@
 import difflib
 import functools
 import inspect
-import textwrap
+import re
 from collections.abc import Callable
 from dataclasses import MISSING, Field, dataclass, field, fields
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
@@ -72,10 +72,23 @@ def takes(kind: Callable[_Keywords, _Options]) -> _Decorator[_Keywords, _Options
             object.__setattr__(options, "given", frozenset(given))
             return function(*subjects, options)
 
-        lines = "".join(f"\n{name}: {own.metadata['help']}" for name, own in known.items())
-        before, returns, after = inspect.cleandoc(function.__doc__ or "").partition("\n\nReturns:")
-        with_keywords.__doc__ = before + textwrap.indent(lines, "    ") + returns + after
         with_keywords.__signature__ = signature  # type: ignore[attr-defined]
-        return with_keywords
+        return described(kind)(with_keywords)
+
+    return decorate
+
+
+def described(kind: Any) -> Callable[[_First], _First]:
+    """Adds to a docstring's Args the help of each option that it takes and does not list."""
+
+    def decorate(subject: Any) -> Any:
+        text, taken = inspect.getdoc(subject) or "", inspect.signature(subject).parameters
+        lines = "".join(
+            f"\n    {own.name}: {own.metadata['help']}"
+            for own in options_of(kind)
+            if own.name in taken and f"\n    {own.name}: " not in text
+        )
+        subject.__doc__ = re.sub(r"Args:(\n .*)*", lambda listed: listed[0] + lines, text)
+        return subject
 
     return decorate

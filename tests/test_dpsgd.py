@@ -12,7 +12,7 @@ from fairpriv_jax import InputError, networks, privacy
 from fairpriv_jax.networks import MLP
 from fairpriv_jax.privacy import Mechanism, clipped_gradient_sum, dp_sgd, logistic_loss
 from fairpriv_jax.privacy.taps import zero_taps
-from fairpriv_jax.sweeps import map_runs, stack
+from fairpriv_jax.sweeps import map_lanes, stack
 
 KEY = jax.random.key(0)
 EYE = np.eye(64, dtype="f")  # each row's gradient has a column to itself
@@ -332,7 +332,7 @@ def test_every_setting_can_differ_across_the_runs_of_one_trace():
     chex.clear_trace_counter()
     traced_once = chex.assert_max_traces(train_small, n=1)
     together, again = (
-        map_runs(traced_once, KEY, stack(runs), costs=[3, 1, 2], chunk_size=2) for _ in range(2)
+        map_lanes(traced_once, KEY, stack(runs), costs=[3, 1, 2], chunk_size=2) for _ in range(2)
     )
     alone = stack([jax.jit(train_small)(jax.random.fold_in(KEY, i), s) for i, s in enumerate(runs)])
     assert np.isfinite(flat(together)).all()

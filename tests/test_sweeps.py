@@ -15,7 +15,7 @@ import pytest
 
 from fairpriv_jax import InputError, sweep, sweeps
 from fairpriv_jax.progress import silent
-from fairpriv_jax.sweeps import map_runs
+from fairpriv_jax.sweeps import map_lanes
 from fairpriv_jax.sweeps.devices import Devices
 
 KEY = jax.random.key(0)
@@ -98,7 +98,7 @@ def test_chunks_shrink_to_fit_the_memory_and_the_longest_runs_go_first(tmp_path)
 
     costs = np.random.default_rng(0).permutation(40)
     options = {"chunk_size": 40, "memory": 500_000, "checkpoint": tmp_path}
-    found = map_runs(sorted_middle, KEY, np.arange(40.0), costs=costs, **options)
+    found = map_lanes(sorted_middle, KEY, np.arange(40.0), costs=costs, **options)
     np.testing.assert_allclose(found, np.arange(40) / 2, rtol=0.05)
     chunks = [costs[np.load(path)["arr_0"]] for path in tmp_path.rglob("*.npz")]
     assert 1 < max(map(len, chunks)) <= 12
@@ -227,4 +227,4 @@ def test_two_processes_share_a_search_and_resume_it_after_one_is_killed(
 
 
 def test_the_engine_keeps_its_first_name():
-    assert sweeps.map_lanes is map_runs
+    assert sweeps.map_lanes is map_lanes

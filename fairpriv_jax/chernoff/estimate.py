@@ -18,7 +18,7 @@ from fairpriv_jax.core import host_generator
 from fairpriv_jax.errors import require
 from fairpriv_jax.progress import Progress, silent
 from fairpriv_jax.ratio import Pair, RatioEstimator
-from fairpriv_jax.sweeps import SweepOptions, map_runs, stack
+from fairpriv_jax.sweeps import SweepOptions, map_lanes, stack
 
 FEWEST_ROWS = 20
 Samples = Sequence[Sequence[ArrayLike]]
@@ -146,7 +146,7 @@ def over_noise(
     grid = np.meshgrid(
         np.arange(len(samples)), np.array(noise_variances, np.float32), indexing="ij"
     )
-    runs = map_runs(
+    runs = map_lanes(
         _run_of(function),
         fit_key,
         tuple(axis.ravel() for axis in grid),

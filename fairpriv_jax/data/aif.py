@@ -93,8 +93,8 @@ class _FittedPreprocessor:
 
     def transform(self, rows: Dataset) -> Dataset:
         changed = self.algorithm.transform(as_aif360(self.algorithm, rows))
-        features = np.where(pd.isna(rows.features), np.nan, changed.features[:, :-1])
-        return replace(rows, features=features, weights=changed.instance_weights)  # type: ignore[arg-type]
+        features: Any = np.where(pd.isna(rows.features), np.nan, changed.features[:, :-1])
+        return replace(rows, features=features, weights=changed.instance_weights)
 
 
 @dataclass(frozen=True)

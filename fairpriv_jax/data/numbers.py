@@ -66,7 +66,7 @@ def decimal_mark(columns: Sequence[pd.Series]) -> Mark:
 
 def mark_witnesses(columns: Sequence[pd.Series], mark: Mark) -> np.ndarray | None:
     """The rows with a number that shows the mark, or None if no other number needs them."""
-    witnesses, is_needed = np.False_, False
+    witnesses, is_needed = np.zeros(1, bool), False
     dots_doubted = mark == "," or _is_wary(columns)
     for _, text in _doubtful(columns, dots_doubted):
         encoded = pc.dictionary_encode(text.fill_null(""))
@@ -74,7 +74,7 @@ def mark_witnesses(columns: Sequence[pd.Series], mark: Mark) -> np.ndarray | Non
         shows = signs[mark] if dots_doubted else signs[mark] | signs["dotted"]
         witnesses = witnesses | shows[np.asarray(encoded.indices)]
         is_needed |= bool((signs["either"] | (signs["dotted"] & dots_doubted)).any())
-    return witnesses if is_needed else None  # type: ignore[return-value]
+    return witnesses if is_needed else None
 
 
 def _is_real(column: pd.Series) -> np.ndarray:

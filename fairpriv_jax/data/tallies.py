@@ -54,7 +54,7 @@ class TypedCells:
 
     def tally(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         types, keys = self.types[rows], self.keys[rows]
-        counts = np.bincount(types, minlength=_WORD + 1)
+        counts = np.bincount(types, minlength=_WORD + 1).tolist()
         short, long, words = (_distinct(keys[types == own]) for own in (_SHORT, _LONG, _WORD))
         stretches = len(_distinct(short // STRETCH))
         tally = Tally(

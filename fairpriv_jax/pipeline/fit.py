@@ -32,7 +32,7 @@ from fairpriv_jax.privacy import Mechanism, dp_sgd
 
 ROUNDS = 30  # of training, each followed by counts, when the limit is met during training
 _ACCURACY_SHARE = 0.15  # of each round's counts
-_AVERAGED_ROUNDS = 5  # about so many counts stand behind the prices at any time
+_AVERAGED_ROUNDS = 5  # about so many counts stand behind the multipliers at any time
 
 
 @pytree
@@ -103,9 +103,9 @@ def fit_job(key: PRNGKeyArray, job: Job) -> Fitted:
     return Fitted(tuple(transforms), params, stages.after.fit(evidence))
 
 
-def run_trial(key: PRNGKeyArray, lane: tuple[Job, Sequence[Dataset]]) -> list[Bool[Array, " rows"]]:
-    """Trains the lane's job, and decides each of its held-out sets."""
-    job, held_out = lane
+def run_trial(key: PRNGKeyArray, run: tuple[Job, Sequence[Dataset]]) -> list[Bool[Array, " rows"]]:
+    """Trains the run's job, and decides each of its held-out sets."""
+    job, held_out = run
     fitted, decisions = fit_job(key, job), []
     for rows in held_out:
         for transform in fitted.transforms:
@@ -136,23 +136,23 @@ def _train(key: PRNGKeyArray, descent: Descent, rows: Dataset) -> PyTree:
 
 
 def _train_blind(key: PRNGKeyArray, job: Job) -> tuple[PyTree, Rule]:
-    """Trains in rounds. After each, a noisy count of decisions moves the groups' prices."""
+    """Trains in rounds. After each, a noisy count of decisions moves the groups' multipliers."""
     limit, named = job.stages.limit, job.rows.groups < job.group_count
 
     def averaged(measured: Measured) -> Measured:
         return replace(measured, noise=measured.noise / _AVERAGED_ROUNDS**0.5)
 
     def run_round(carry: tuple[PyTree, Multipliers], given: tuple) -> tuple[tuple, tuple]:
-        (params, prices), (index, key, noise) = carry, given
-        priced = prices.applied(limit, job.rows)
-        priced = replace(
-            priced,
-            labels=jnp.where(named, priced.labels, job.rows.labels),
-            weights=jnp.where(named, priced.weights, job.rows.weights),
+        (params, multipliers), (index, key, noise) = carry, given
+        weighted = multipliers.applied(limit, job.rows)
+        weighted = replace(
+            weighted,
+            labels=jnp.where(named, weighted.labels, job.rows.labels),
+            weights=jnp.where(named, weighted.weights, job.rows.weights),
         )
-        params = _descend(key, job.descent, priced, params, index, ROUNDS)
+        params = _descend(key, job.descent, weighted, params, index, ROUNDS)
         found = count_round(limit, NoisyEvidence(_scored(job, params), noise.opened()))
-        return (params, prices.updated(limit, averaged(found.measured))), (params, found)
+        return (params, multipliers.updated(limit, averaged(found.measured))), (params, found)
 
     keys = jax.random.split(key, ROUNDS + 1)
     start = job.descent.trainable.start(keys[-1]), Multipliers.start(limit, job.group_count)

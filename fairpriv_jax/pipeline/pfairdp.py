@@ -115,12 +115,12 @@ def paper_logits(
 
 def run_paper_trial(
     key: PRNGKeyArray,
-    lane: tuple[fairness.Remapping, PaperSettings],
+    run: tuple[fairness.Remapping, PaperSettings],
     network: PaperNetwork,
     rows: Dataset,
     held_out: Sequence[Dataset],
 ) -> list[Bool[Array, " rows"]]:
     """Repairs and trains, and decides each held-out set."""
-    repair, settings = lane
+    repair, settings = run
     rows, *held_out = map(repair.transform, (rows, *held_out))
     return [logits > 0 for logits in paper_logits(key, settings, network, rows, held_out)]

@@ -15,18 +15,34 @@ from fairpriv_jax.errors import require
 from fairpriv_jax.pipeline.pfairdp import PaperNetwork, PaperSettings, paper_logits, paper_mechanism
 from fairpriv_jax.privacy import Mechanism, microbatch_size_for
 from fairpriv_jax.progress import Progress, silent
-from fairpriv_jax.sweeps import SweepOptions, map_runs, stack
+from fairpriv_jax.sweeps import SweepOptions, map_lanes, stack
 
 
 @dataclass(frozen=True)
 class PaperModel:
-    """`reject_option` bounds the unprivileged group's rate minus the privileged one's."""
+    """One of the models in the PFairDP paper's tables. `PRESETS` holds the paper's own.
+
+    Attributes:
+        hidden: The widths of its hidden layers.
+        epochs: Passes over the rows, on average.
+        batch_size: The expected count of rows in a step.
+        learning_rate: The optimiser's.
+        adam: Whether that is Adam, or plain SGD.
+        noise_multiplier: DP-SGD's, or 0 for no privacy.
+        max_grad_norm: The clipping norm.
+        repair_level: From 0 to 1, for the paper's repair.
+        reject_option: Bounds on the unprivileged group's rate minus the privileged one's.
+
+    Example:
+        >>> pipeline.PaperModel((6, 6), epochs=20).mechanism(rows=1000).steps
+        1000
+    """
 
     hidden: tuple[int, ...]
     epochs: int
     batch_size: int = 20
     learning_rate: float = 1e-3
-    adam: bool = True  # or else plain SGD
+    adam: bool = True
     noise_multiplier: float = 0.0
     max_grad_norm: float = math.inf
     repair_level: float = 0.0
@@ -80,10 +96,30 @@ def evaluate_paper_models(
     progress: Progress = silent,
     **options: Unpack[SweepOptions],
 ) -> np.ndarray:
-    """Trains each model, and returns `fairness.confusion` of its test decisions, stacked.
+    """Trains and tests the paper's models. Their scaling and stages are not private.
 
-    Reject-option is fitted on `validation`. With `refit_repair`, each held-out set is repaired by
-    its own rows, as in the paper's search, which no deployed model could do.
+    Args:
+        key: For all the runs.
+        models: Each is trained once.
+        training: Scaled rows of two groups.
+        test: Rows scaled alike.
+        validation: The rows on which reject-option is fitted.
+        privileged: The privileged group's index.
+        refit_repair: Repairs each held-out set by its own rows, as in the paper's search, which no
+            deployed model could do.
+        progress: Called with the models done and in all.
+        options: As for `sweep`.
+
+    Returns:
+        `fairness.confusion` of each model's test decisions, stacked.
+
+    Example:
+        >>> x = np.linspace(-1, 1, 200, dtype=np.float32)[:, None]
+        >>> rows = fairness.Dataset(x, (x[:, 0] > 0).astype(int), np.arange(200) % 2)
+        >>> model = pipeline.PaperModel((), epochs=20, learning_rate=0.1)
+        >>> counts = pipeline.evaluate_paper_models(jax.random.key(0), [model], rows, rows)
+        >>> print(fairness.accuracy(counts) > 0.9)
+        [ True]
     """
     require(
         validation is not None or not any(model.reject_option for model in models),
@@ -107,18 +143,18 @@ def evaluate_paper_models(
         rows, *held_out = (
             repair.transform(part) for repair, part in zip(repairs, parts, strict=True)
         )
-        lanes = [
+        runs = [
             PaperSettings(m.mechanism(len(rows.labels)), float(m.max_grad_norm), m.learning_rate)
             for m in (models[index] for index in members)
         ]
-        logits = map_runs(
+        logits = map_lanes(
             paper_logits,
             jax.random.fold_in(key, members[0]),
-            stack(lanes),
+            stack(runs),
             PaperNetwork(networks.PaperMLP(hidden), adam, microbatch_size_for(batch_size)),
             rows,
             held_out,
-            costs=[float(lane.mechanism.steps) for lane in lanes],
+            costs=[float(run.mechanism.steps) for run in runs],
             progress=lambda done, _, before=finished: progress(before + done, len(models)),  # type: ignore[misc]
             **options,
         )

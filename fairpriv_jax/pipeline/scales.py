@@ -84,7 +84,7 @@ def _distribution(noisy: np.ndarray) -> np.ndarray:
 
 
 def _without_tails(knots: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The knots' values from 0 to 1, cut off where a Gaussian would be 3.8 deviations out."""
+    """The knots' values from 0 to 1, cut off where a Gaussian would be 3.8 σ out."""
     counted = knots[:: INTERVALS // (len(shares) - 1)]
     low, high = np.interp(
         np.array([0.1, 0.9]) * shares.sum(), np.cumsum(shares) - shares / 2, counted

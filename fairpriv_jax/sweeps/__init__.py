@@ -5,9 +5,7 @@
 
 from fairpriv_jax.sweeps.devices import runs_at_once
 from fairpriv_jax.sweeps.hosts import agree, from_leader, is_leader
-from fairpriv_jax.sweeps.runs import SweepOptions, map_runs, stack
-
-map_lanes = map_runs  # its name in version 0.1
+from fairpriv_jax.sweeps.runs import SweepOptions, map_lanes, stack
 
 # Names that are imported above and not listed here are for the other layers.
-__all__ = ["SweepOptions", "map_runs", "stack"]
+__all__ = ["SweepOptions", "map_lanes", "stack"]

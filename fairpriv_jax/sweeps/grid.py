@@ -15,7 +15,7 @@ from jaxtyping import PRNGKeyArray, PyTree
 from fairpriv_jax.bars import progress_display
 from fairpriv_jax.errors import require
 from fairpriv_jax.progress import Progress
-from fairpriv_jax.sweeps.runs import SweepOptions, map_runs
+from fairpriv_jax.sweeps.runs import SweepOptions, map_lanes
 
 Grid: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pd.DataFrame
 
@@ -75,7 +75,7 @@ def sweep(
         for identities, members in programs.items():
             constants = {name: rows[members[0]][name] for name in fixed}
             traced = {n: _traced(n, [rows[i][n] for i in members]) for n in names if n not in fixed}
-            outputs = map_runs(
+            outputs = map_lanes(
                 _Run((_identity(function), *fixed, *identities), function, constants),
                 key,
                 (np.array(members), traced),

@@ -30,7 +30,7 @@ class SweepOptions(TypedDict, total=False):
 
     Example:
         >>> options = sweeps.SweepOptions(chunk_size=64)
-        >>> sweeps.map_runs(lambda key, x: 2 * x, jax.random.key(0), np.arange(3), **options)
+        >>> sweeps.map_lanes(lambda key, x: 2 * x, jax.random.key(0), np.arange(3), **options)
         array([0, 2, 4], dtype=int32)
     """
 
@@ -46,7 +46,7 @@ def stack(settings: Sequence[PyTree]) -> PyTree:
         settings: A pytree for each run.
 
     Returns:
-        One pytree of NumPy arrays, for `map_runs`.
+        One pytree of NumPy arrays, for `map_lanes`.
 
     Example:
         >>> sweeps.stack([{"noise": 1.0}, {"noise": 2.0}])
@@ -55,7 +55,7 @@ def stack(settings: Sequence[PyTree]) -> PyTree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *settings)
 
 
-def map_runs(
+def map_lanes(
     function: Callable[..., PyTree],
     key: PRNGKeyArray,
     settings: PyTree,
@@ -85,7 +85,7 @@ def map_runs(
 
     Example:
         >>> settings = sweeps.stack([{"scale": 1.0}, {"scale": 2.0}])
-        >>> sweeps.map_runs(lambda key, own, x: own["scale"] * x, jax.random.key(0), settings, 3.0)
+        >>> sweeps.map_lanes(lambda key, own, x: own["scale"] * x, jax.random.key(0), settings, 3.0)
         array([3., 6.], dtype=float32)
     """
     require(

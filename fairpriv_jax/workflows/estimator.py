@@ -18,6 +18,7 @@ from fairpriv_jax.data.loading import load_table
 from fairpriv_jax.data.sources import as_columns, group_column
 from fairpriv_jax.data.table_options import Names
 from fairpriv_jax.errors import listed, require
+from fairpriv_jax.keywords import described
 from fairpriv_jax.workflows.options import After, TrainOptions
 from fairpriv_jax.workflows.predict import score
 from fairpriv_jax.workflows.run import Part
@@ -27,12 +28,13 @@ _NEEDS_GROUPS = {"sensitive_features": True}
 _AS_IN_TRAIN = {"pos_label": "positive", "neg_label": "negative", "random_state": "seed"}
 
 
+@described(TrainOptions)
 class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
     """Trains on all the rows that it is given, under one (ε, δ) and a limit on the gap.
 
     Each fit spends its own ε, and scores on private rows are not covered. `X` may hold text and
     missing values. A fitted estimator holds nothing from the rows but its model, so its pickle is
-    covered too. Options that are not listed here are `train`'s.
+    covered too.
 
     Args:
         group_blind: If False, each group gets its own threshold, and predicting needs

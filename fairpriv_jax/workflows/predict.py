@@ -87,7 +87,8 @@ def _doubt(column: Column, values: np.ndarray | Coded) -> str | None:
     elif isinstance(column, Numeric) and column.knots:
         low, high = column.knots[0], column.knots[-1]
         rows, blank = len(values), np.isnan(values).sum()
-        odd = np.count_nonzero((values < low) | (values > high))
+        tells_sign_alone = high - low < 1e-9  # its other values were too rare to bound
+        odd = 0 if tells_sign_alone else np.count_nonzero((values < low) | (values > high))
         telling = np.count_nonzero(values) - blank  # a zero is the same in any unit
         fault = f"beyond the model's bounds of {low:g} to {high:g}; check its unit"
     else:

@@ -67,7 +67,7 @@ class _BasisOnPlaces:
     def scorer(self, params: PyTree, columns: Sequence[Column]) -> ScoreTables:
         table, intercept = _table(self.basis, np.asarray(params["coefficients"]))
         ends = np.cumsum(self.basis.sizes[: len(columns)])
-        return ScoreTables(np.split(table, ends)[:-1], np.asarray(intercept))
+        return ScoreTables(np.split(np.asarray(table), ends)[:-1], np.asarray(intercept))
 
 
 class TableRegression(nn.Module):

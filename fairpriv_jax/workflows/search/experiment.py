@@ -14,7 +14,7 @@ from fairpriv_jax.choices import Metric, Strategy
 from fairpriv_jax.model.statement import Charge
 from fairpriv_jax.pipeline.budget import Budget
 from fairpriv_jax.pipeline.ledger import mechanisms
-from fairpriv_jax.sweeps import map_runs, stack
+from fairpriv_jax.sweeps import map_lanes, stack
 from fairpriv_jax.workflows.options import SearchOptions
 from fairpriv_jax.workflows.run import Part
 from fairpriv_jax.workflows.search.domain import Domain
@@ -51,31 +51,31 @@ class Experiment(Protocol):
         """There is a key for each row of `inputs`."""
 
 
-def run_lanes(
+def run_batch(
     function: Callable[..., PyTree],
     keys: Sequence[PRNGKeyArray],
-    lanes: list[PyTree],
+    runs: list[PyTree],
     *shared: PyTree,
     costs: list[float],
     width: int,
 ) -> list[PyTree]:
-    """Each lane's result. Any count of lanes up to `width` shares one compilation."""
-    keyed = stack([(jax.random.key_data(key), lane) for key, lane in zip(keys, lanes, strict=True)])
-    results = map_runs(
+    """Each run's result. Any count of runs up to `width` shares one compilation."""
+    keyed = stack([(jax.random.key_data(key), run) for key, run in zip(keys, runs, strict=True)])
+    results = map_lanes(
         _with_own_key(function), keys[0], keyed, *shared, costs=costs, capacity=width
     )
-    return [jax.tree.map(lambda leaf, i=i: leaf[i], results) for i in range(len(lanes))]
+    return [jax.tree.map(lambda leaf, i=i: leaf[i], results) for i in range(len(runs))]
 
 
 @cache
 def _with_own_key(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
     """So that a trial's draws do not depend on its place in a batch."""
 
-    def lane(key: PRNGKeyArray, keyed: tuple, *shared: PyTree) -> PyTree:
+    def run(key: PRNGKeyArray, keyed: tuple, *shared: PyTree) -> PyTree:
         own = jax.random.wrap_key_data(keyed[0], impl=jax.random.key_impl(key))
         return function(own, keyed[1], *shared)
 
-    return lane
+    return run
 
 
 def finished_trial(

@@ -21,7 +21,7 @@ from fairpriv_jax.pareto import Dimension
 from fairpriv_jax.pipeline import pfairdp
 from fairpriv_jax.workflows.assessment import decision_counts
 from fairpriv_jax.workflows.search.domain import Domain, Range
-from fairpriv_jax.workflows.search.experiment import Task, finished_trial, run_lanes
+from fairpriv_jax.workflows.search.experiment import Task, finished_trial, run_batch
 from fairpriv_jax.workflows.search.journal import Trial, learning_of
 
 _TRIALS = {"ehvi": 266, "grid": 256, "random": 300}
@@ -102,7 +102,7 @@ class PaperTrials:
             len(self.task.training.table.layout.group_names),
             [self.domain.settings(row) for row in inputs],
         )
-        lanes = [
+        runs = [
             pfairdp.PaperSettings(
                 pfairdp.paper_mechanism(
                     s["noise_multiplier"],
@@ -118,21 +118,21 @@ class PaperTrials:
         exact = fairness.Exact(training, groups)
         repairs = [fairness.PaperRepair(s["repair_level"]).fit(exact) for s in batch]
         network = pfairdp.PaperNetwork.suiting(training.features.shape[1])
-        results = run_lanes(
+        results = run_batch(
             pfairdp.run_paper_trial,
             list(keys),
-            list(zip(repairs, lanes, strict=True)),
+            list(zip(repairs, runs, strict=True)),
             network,
             training,
             held_out,
-            costs=[float(lane.mechanism.steps) for lane in lanes],
+            costs=[float(run.mechanism.steps) for run in runs],
             width=max(self.batch_size, len(inputs)),
         )
         trials = []
-        for row, chosen, lane, decided in zip(inputs, batch, lanes, results, strict=True):
+        for row, chosen, run, decided in zip(inputs, batch, runs, results, strict=True):
             counts = list(map(decision_counts, decided, self.task.held_out))
-            charges = [Charge("Training", **vars(lane.mechanism))]
-            epsilon = privacy.account([lane.mechanism], delta=self.task.delta)
+            charges = [Charge("Training", **vars(run.mechanism))]
+            epsilon = privacy.account([run.mechanism], delta=self.task.delta)
             trials.append(finished_trial(self.task, row, chosen, charges, epsilon, counts))
         return trials
 

@@ -19,7 +19,7 @@ from fairpriv_jax.pipeline.release import Plan, Room, as_dataset, find_room, pre
 from fairpriv_jax.workflows.assessment import decision_counts
 from fairpriv_jax.workflows.options import LearningOptions
 from fairpriv_jax.workflows.search.domain import Domain, Range
-from fairpriv_jax.workflows.search.experiment import Task, finished_trial, run_lanes
+from fairpriv_jax.workflows.search.experiment import Task, finished_trial, run_batch
 from fairpriv_jax.workflows.search.journal import Trial
 from fairpriv_jax.workflows.train import plan_with
 
@@ -124,7 +124,7 @@ class CoveredTrials:
 
     def _run_alike(self, keys: PRNGKeyArray, inputs: np.ndarray, width: int) -> list[Trial]:
         task, batch = self.task, [self.domain.settings(row) for row in inputs]
-        prepared, lanes = [], []
+        prepared, runs = [], []
         for key, chosen in zip(keys, batch, strict=True):
             plan = trial_plan(task.options, task.budget, chosen)
             ready = prepare(key, *task.training, plan, self.room)
@@ -132,9 +132,9 @@ class CoveredTrials:
                 as_dataset(*part, ready.layout, self.room.columns) for part in task.held_out
             ]
             prepared.append(ready)
-            lanes.append((ready.job, held_out))
+            runs.append((ready.job, held_out))
         costs = [chosen["epochs"] for chosen in batch]
-        decisions = run_lanes(run_trial, list(keys), lanes, costs=costs, width=width)
+        decisions = run_batch(run_trial, list(keys), runs, costs=costs, width=width)
         trials = []
         for row, chosen, ready, decided in zip(inputs, batch, prepared, decisions, strict=True):
             pairs = zip(decided, task.held_out, strict=True)
