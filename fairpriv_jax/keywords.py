@@ -57,7 +57,7 @@ def takes(kind: Callable[_Keywords, _Options]) -> _Decorator[_Keywords, _Options
         @functools.wraps(function)
         def with_keywords(*arguments: Any, **given: Any) -> Any:
             for name in sorted(given.keys() - signature.parameters.keys()):
-                near = difflib.get_close_matches(name, known, 1)
+                near = difflib.get_close_matches(name, known, 1, 0.75)
                 hint = f". Did you mean {near[0]!r}?" if near else ""
                 raise TypeError(
                     f"{function.__name__}() got an unexpected keyword argument {name!r}{hint}"

@@ -25,13 +25,18 @@ _BUMP_RADIUS = 0.7
 _BUMP_HEIGHT = 3.0
 
 
+def _relu(x: Array) -> Array:
+    """JAX's own cannot be pickled."""
+    return jax.nn.relu(x)
+
+
 class MLP(nn.Module):
     """Dense layers, and then a linear one.
 
     Attributes:
         hidden: The widths of the hidden layers.
         outputs: The width of the last layer.
-        activation: Follows each hidden layer.
+        activation: Follows each hidden layer. By default, ReLU.
         start_at_zero: Whether the last layer's weights start at 0.
 
     Example:
@@ -42,7 +47,7 @@ class MLP(nn.Module):
 
     hidden: tuple[int, ...]
     outputs: int = 1
-    activation: Callable[[Array], Array] = jax.nn.relu
+    activation: Callable[[Array], Array] = _relu
     start_at_zero: bool = False
 
     @nn.compact
@@ -55,7 +60,8 @@ class MLP(nn.Module):
     @property
     def dense_activation(self) -> str | None:
         """Its name, if a saved model can run these layers without JAX."""
-        known = (name for name in ACTIVATIONS if getattr(jax.nn, name) is self.activation)
+        activation = jax.nn.relu if self.activation is _relu else self.activation
+        known = (name for name in ACTIVATIONS if getattr(jax.nn, name) is activation)
         return next(known, None) if self.__class__.__call__ is MLP.__call__ else None
 
 

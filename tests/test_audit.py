@@ -6,6 +6,7 @@ import pytest
 
 from fairpriv_jax import pipeline, privacy
 from fairpriv_jax.pipeline import bounds, evidence, facts, fit, ledger, release
+from fairpriv_jax.privacy.dpsgd import continue_dp_sgd
 
 pytestmark = pytest.mark.slow
 
@@ -18,14 +19,14 @@ def test_the_audit_finds_no_more_than_the_stated_epsilon():
 
 def unclipped(*arguments, mechanism, max_grad_norm, **options):
     same_noise = replace(mechanism, noise_multiplier=mechanism.noise_multiplier / 1e3)
-    return privacy.dp_sgd(
+    return continue_dp_sgd(
         *arguments, mechanism=same_noise, max_grad_norm=1e3 * max_grad_norm, **options
     )
 
 
 def quarter_noise(*arguments, mechanism, **options):
     quiet = replace(mechanism, noise_multiplier=mechanism.noise_multiplier / 4)
-    return privacy.dp_sgd(*arguments, mechanism=quiet, **options)
+    return continue_dp_sgd(*arguments, mechanism=quiet, **options)
 
 
 def exact_bounds(allowance, columns, share, people):
@@ -49,8 +50,8 @@ def faint_counts(allowance, request, rounds, drawn=evidence._drawn):
 @pytest.mark.parametrize(
     ("part", "module", "name", "fault"),
     [
-        ("scores", fit, "dp_sgd", unclipped),
-        ("scores", fit, "dp_sgd", quarter_noise),
+        ("scores", fit, "continue_dp_sgd", unclipped),
+        ("scores", fit, "continue_dp_sgd", quarter_noise),
         ("bounds", bounds, "_knots", exact_bounds),
         ("categories", bounds, "common_names", exact_names),
         ("groups", facts, "common_names", exact_names),

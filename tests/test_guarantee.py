@@ -19,6 +19,7 @@ from fairpriv_jax import InputError, networks, privacy
 from fairpriv_jax.model import Numeric
 from fairpriv_jax.pipeline import facts, fit, ledger, release
 from fairpriv_jax.privacy.discrete import ROUNDING_VARIANCE
+from fairpriv_jax.privacy.dpsgd import continue_dp_sgd
 from fairpriv_jax.privacy.noise import tail_delta
 from fairpriv_jax.workflows import run, train
 
@@ -183,7 +184,7 @@ def test_the_noise_that_is_drawn_adds_up_to_the_stated_budget(people, roles, mon
 
     def training(*arguments, mechanism, **keywords):
         jax.debug.callback(lambda own: steps.append(jax.tree.map(float, own)), mechanism)
-        return privacy.dp_sgd(*arguments, mechanism=mechanism, **keywords)
+        return continue_dp_sgd(*arguments, mechanism=mechanism, **keywords)
 
     def counting(stream, scale, shape):
         laplace.append(1 / scale)
@@ -192,7 +193,7 @@ def test_the_noise_that_is_drawn_adds_up_to_the_stated_budget(people, roles, mon
     monkeypatch.setattr(ledger.Allowance, "release", on_the_host)
     monkeypatch.setattr(ledger, "discrete_laplace", counting)
     monkeypatch.setattr(fit.NoisyEvidence, "count", in_a_stage)
-    monkeypatch.setattr(fit, "dp_sgd", training)
+    monkeypatch.setattr(fit, "continue_dp_sgd", training)
     # New functions, so that no program with these spies is used again, nor an old one here.
     monkeypatch.setattr(fit, "_train", fit._train.__wrapped__)
     monkeypatch.setattr(release, "fit_job", lambda *arguments: fit_job(*arguments))

@@ -1,9 +1,11 @@
 """A user's flax network as the learner."""
 
+import pickle
 import subprocess
 import sys
 
 import flax.linen as nn
+import jax
 import numpy as np
 import optax
 import pandas as pd
@@ -12,9 +14,14 @@ import pytest
 import fairpriv_jax
 from fairpriv_jax import InputError, networks
 from fairpriv_jax.model import Model
+from fairpriv_jax.pipeline.learners.modes import in_mode
 
 ROLES = {"label": "y", "positive": 1, "group": "g", "max_gap": 1.0, "seed": 0}
 MLP = networks.MLP((16,))
+# It names the module's own layers, and would learn nothing if each round began its schedule anew.
+LATE_START = optax.multi_transform(
+    {"late": optax.adam(lambda step: 0.01 * (step > 100))}, {"Dense_0": "late", "Dense_1": "late"}
+)
 
 
 class Gated(nn.Module):
@@ -68,6 +75,9 @@ def test_a_built_in_network_predicts_without_jax_as_flax_does(trained, products,
     printed = subprocess.check_output([sys.executable, "-c", program, tmp_path, rows])
     by_flax = fairpriv_jax.predict(tmp_path, rows, module=MLP).prediction
     assert (np.array(printed.split(), int) != by_flax).sum() <= 1
+    with pytest.raises(InputError, match="the one that trained"):
+        fairpriv_jax.predict(tmp_path, rows, module=networks.MLP((16,), activation=nn.tanh))
+    assert pickle.loads(pickle.dumps(MLP)) == MLP
 
 
 @pytest.mark.slow
@@ -88,7 +98,9 @@ def test_any_other_module_saves_its_weights_and_predicts_when_given(products, tm
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stages", [{"repair": 0.5}, {"group_blind": True, "reweigh": True}])
+@pytest.mark.parametrize(
+    "stages", [{"repair": 0.5}, {"group_blind": True, "reweigh": True, "optimizer": LATE_START}]
+)
 def test_a_network_meets_the_limit_by_each_kind_of_stage(people, roles, stages):
     training = fairpriv_jax.train(people, test=people, model=MLP, seed=0, **roles, **stages)
     assert training.summary["test_gap"] < 0.07
@@ -111,6 +123,40 @@ def test_a_search_takes_a_network_and_its_trial_needs_the_same_one(products, tmp
     assert chosen.summary["test_accuracy"] > 0.8
 
 
+class Flagged(nn.Module):
+    @nn.compact
+    def __call__(self, x, train):
+        return nn.Dropout(0.5)(x, not train)
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        Flagged(),
+        nn.Sequential([nn.Dropout(0.5)]),
+        nn.Sequential([nn.Dropout(0.5, deterministic=False)]),
+        nn.Sequential([nn.MultiHeadAttention(1, dropout_rate=0.5, deterministic=False)]),
+    ],
+)
+@pytest.mark.parametrize("training", [True, False])
+def test_dropout_is_on_in_training_alone(module, training):
+    def traced(key):
+        with in_mode(module, training=training) as flags:
+            return module.init_with_output({"params": key, "dropout": key}, x, **flags)
+
+    x = np.ones((4, 2), np.float32)
+    assert ("_bernoulli" in str(jax.make_jaxpr(traced)(jax.random.key(0)))) == training
+
+
+def test_the_settings_that_are_reported_are_those_that_ran(people, roles):
+    training = fairpriv_jax.train(people, test=people, epochs=1, batch_size=600, seed=0, **roles)
+    last = training.model.statement.ledger[-1]
+    assert last.steps == 20
+    assert training.summary["settings"]["epochs"] == last.steps * last.sample_rate
+    with pytest.raises(InputError, match="diverged"):
+        fairpriv_jax.train(people, test=people, learning_rate=1e30, **roles)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -119,7 +165,8 @@ def test_a_search_takes_a_network_and_its_trial_needs_the_same_one(products, tmp
         ({"model": Normalised()}, "BatchNorm"),
         ({"optimizer": "adam"}, "optax"),
         ({"optimizer": optax.sgd(1), "learning_rate": 1}, "own learning rate"),
-        ({"epochs": 0}, "epochs must be positive"),
+        ({"epochs": 0}, "epochs must be a positive"),
+        ({"batch_size": "64"}, "batch_size must be a positive"),
     ],
 )
 def test_a_learner_that_cannot_train_is_refused(products, options, cause):

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 import fairpriv_jax
-from fairpriv_jax import privacy
+from fairpriv_jax import padding, privacy
 from fairpriv_jax.model import Categorical, Coded, Numeric
 from fairpriv_jax.model.encoding import encode, knots_between
-from fairpriv_jax.pipeline import bounds, padding, release
+from fairpriv_jax.pipeline import bounds, release
 from fairpriv_jax.pipeline.learners.scorecard import Scorecard
 from fairpriv_jax.pipeline.ledger import Allowance
 from fairpriv_jax.pipeline.scales import noisy_shares

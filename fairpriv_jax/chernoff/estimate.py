@@ -16,12 +16,14 @@ from fairpriv_jax.chernoff.readout import Scores, pooled_read_out
 from fairpriv_jax.chernoff.status import Estimate
 from fairpriv_jax.core import host_generator
 from fairpriv_jax.errors import require
+from fairpriv_jax.padding import capacity, padded
 from fairpriv_jax.progress import Progress, silent
 from fairpriv_jax.ratio import Pair, RatioEstimator
 from fairpriv_jax.sweeps import SweepOptions, map_lanes, stack
 
 FEWEST_ROWS = 20
 Samples = Sequence[Sequence[ArrayLike]]
+_ROWS = 1024, 8192  # padding is next to free up to these, since the fit's steps cost more
 _DEFAULT = Recipe()
 _read_out = jax.jit(pooled_read_out)
 
@@ -139,10 +141,10 @@ def over_noise(
         require(0 <= variance < 1e30, f"A noise variance must be 0 or more, not {variance}.")
     checked = [_checked(*sample) for sample in samples]
     require(len({x0.shape[1] for x0, _ in checked}) == 1, "Give pairs, all with one column count.")
-    capacity = max(len(x0) + len(x1) for x0, x1 in checked)
+    rows = capacity(max(len(x0) + len(x1) for x0, x1 in checked), *_ROWS)
     shuffle_key, fit_key = jax.random.split(key)
     shuffler = host_generator(shuffle_key)
-    pairs = stack([_packed(shuffler, x0, x1, capacity) for x0, x1 in checked])
+    pairs = stack([_packed(shuffler, x0, x1, rows) for x0, x1 in checked])
     grid = np.meshgrid(
         np.arange(len(samples)), np.array(noise_variances, np.float32), indexing="ij"
     )
@@ -195,9 +197,9 @@ def _distinct_columns(x: np.ndarray) -> np.ndarray:
     return np.column_stack(kept)
 
 
-def _packed(shuffler: np.random.Generator, x0: np.ndarray, x1: np.ndarray, capacity: int) -> Pair:
+def _packed(shuffler: np.random.Generator, x0: np.ndarray, x1: np.ndarray, length: int) -> Pair:
     rows = np.concatenate([shuffler.permutation(x0), shuffler.permutation(x1)], dtype=np.float32)
-    return Pair(np.pad(rows, ((0, capacity - len(rows)), (0, 0))), np.array([len(x0), len(x1)]))  # type: ignore[arg-type]
+    return Pair(padded(rows, length, 0), np.array([len(x0), len(x1)]))  # type: ignore[arg-type]
 
 
 def _checked(x0: ArrayLike, x1: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

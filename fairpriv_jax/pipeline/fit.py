@@ -28,7 +28,8 @@ from fairpriv_jax.pipeline.budget import Stages
 from fairpriv_jax.pipeline.evidence import NoiseSource, NoisyEvidence
 from fairpriv_jax.pipeline.fitted import decided, transformed
 from fairpriv_jax.pipeline.learners.protocol import Trainable
-from fairpriv_jax.privacy import Mechanism, dp_sgd
+from fairpriv_jax.privacy import Mechanism
+from fairpriv_jax.privacy.dpsgd import Checkpoint, continue_dp_sgd
 
 ROUNDS = 30  # of training, each followed by counts, when the limit is met during training
 _ACCURACY_SHARE = 0.15  # of each round's counts
@@ -132,7 +133,7 @@ def count_round(limit: Limit, evidence: Evidence) -> Round:
 @jax.jit
 def _train(key: PRNGKeyArray, descent: Descent, rows: Dataset) -> PyTree:
     start_key, key = jax.random.split(key)
-    return _descend(key, descent, rows, descent.trainable.start(start_key), 0, 1)
+    return _descend(key, descent, rows, _started(start_key, descent), rounds=1).params
 
 
 def _train_blind(key: PRNGKeyArray, job: Job) -> tuple[PyTree, Rule]:
@@ -142,21 +143,22 @@ def _train_blind(key: PRNGKeyArray, job: Job) -> tuple[PyTree, Rule]:
     def averaged(measured: Measured) -> Measured:
         return replace(measured, noise=measured.noise / _AVERAGED_ROUNDS**0.5)
 
-    def run_round(carry: tuple[PyTree, Multipliers], given: tuple) -> tuple[tuple, tuple]:
-        (params, multipliers), (index, key, noise) = carry, given
+    def run_round(carry: tuple[Checkpoint, Multipliers], given: tuple) -> tuple[tuple, tuple]:
+        (reached, multipliers), (key, noise) = carry, given
         weighted = multipliers.applied(limit, job.rows)
         weighted = replace(
             weighted,
             labels=jnp.where(named, weighted.labels, job.rows.labels),
             weights=jnp.where(named, weighted.weights, job.rows.weights),
         )
-        params = _descend(key, job.descent, weighted, params, index, ROUNDS)
+        reached = _descend(key, job.descent, weighted, reached, ROUNDS)
+        params = reached.params
         found = count_round(limit, NoisyEvidence(_scored(job, params), noise.opened()))
-        return (params, multipliers.updated(limit, averaged(found.measured))), (params, found)
+        return (reached, multipliers.updated(limit, averaged(found.measured))), (params, found)
 
     keys = jax.random.split(key, ROUNDS + 1)
-    start = job.descent.trainable.start(keys[-1]), Multipliers.start(limit, job.group_count)
-    rounds = jnp.arange(ROUNDS), keys[:-1], job.limit_noise
+    start = _started(keys[-1], job.descent), Multipliers.start(limit, job.group_count)
+    rounds = keys[:-1], job.limit_noise
     _, (models, history) = jax.lax.scan(run_round, start, rounds)
     best, feasible = fairness.best_round(
         limit, history.measured, history.right, history.right_std[0]
@@ -166,30 +168,30 @@ def _train_blind(key: PRNGKeyArray, job: Job) -> tuple[PyTree, Rule]:
     return params, replace(_one_threshold(job.group_count), supported=supported, feasible=feasible)
 
 
+def _optimizer(descent: Descent) -> optax.GradientTransformation:
+    if descent.optimizer is not None:
+        return optax.chain(descent.optimizer, optax.scale(descent.learning_rate))
+    steps = descent.mechanism.steps
+    return descent.trainable.optimizer(lambda step: descent.learning_rate * (1 - step / steps))
+
+
+def _started(key: PRNGKeyArray, descent: Descent) -> Checkpoint:
+    params = descent.trainable.start(key)
+    return Checkpoint(params, _optimizer(descent).init(params))
+
+
 def _descend(
-    key: PRNGKeyArray,
-    descent: Descent,
-    rows: Dataset,
-    params: PyTree,
-    index: Array | int,
-    rounds: int,
-) -> PyTree:
+    key: PRNGKeyArray, descent: Descent, rows: Dataset, start: Checkpoint, rounds: int
+) -> Checkpoint:
     """Runs one of `rounds` equal parts of the DP-SGD."""
-    steps = descent.mechanism.steps // rounds
-    if descent.optimizer is None:
-        optimizer = descent.trainable.optimizer(
-            lambda step: descent.learning_rate * (1 - (index + step / steps) / rounds)
-        )
-    else:
-        optimizer = optax.chain(descent.optimizer, optax.scale(descent.learning_rate))
-    return dp_sgd(
+    return continue_dp_sgd(
         key,
         descent.trainable.module(),
-        params,
+        start,
         rows.features,
         rows.labels,
-        optimizer=optimizer,
-        mechanism=replace(descent.mechanism, steps=steps),
+        optimizer=_optimizer(descent),
+        mechanism=replace(descent.mechanism, steps=descent.mechanism.steps // rounds),
         max_grad_norm=descent.max_grad_norm,
         microbatch_size=descent.microbatch_size,
         weights=rows.weights if jnp.ndim(rows.weights) else None,  # type: ignore[arg-type]

@@ -15,6 +15,7 @@ from fairpriv_jax.errors import require
 from fairpriv_jax.fairness import Evidence, Stage
 from fairpriv_jax.model import Coded, Column, Layout, Model, Numeric, Values
 from fairpriv_jax.model.encoding import encode, knots_between, stage_columns
+from fairpriv_jax.padding import capacity, column_capacity, padded, row_capacity
 from fairpriv_jax.pipeline.bounds import MOST_CATEGORIES, survey
 from fairpriv_jax.pipeline.budget import Allowances, Budget, Stages, allot
 from fairpriv_jax.pipeline.evidence import LiveNoise, NoiseSource, Tape, rehearse
@@ -24,13 +25,13 @@ from fairpriv_jax.pipeline.fitted import as_decider, as_movers
 from fairpriv_jax.pipeline.learners.protocol import Learner, Settings
 from fairpriv_jax.pipeline.learners.scorecard import Scorecard
 from fairpriv_jax.pipeline.ledger import Allowance, Ledger
-from fairpriv_jax.pipeline.padding import capacity, column_capacity, padded, row_capacity
 from fairpriv_jax.pipeline.people import Kept, count_people, keep_rows
 from fairpriv_jax.pipeline.rows import PrivateTable
 from fairpriv_jax.pipeline.scales import noisy_shares
 from fairpriv_jax.pipeline.terms import make_statement
 
 _MICROBATCH_ROWS = 64, 1024
+_DIVERGED = 1e12  # a weight's size
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,10 @@ def train_model(
     ready, stages = prepare(key, table, rows, plan), plan.stages
     fit = jax.jit(fit_job) if is_traceable(ready.job) else fit_job
     fitted = jax.device_get(fit(key, ready.job))
+    require(
+        all((abs(leaf) < _DIVERGED).all() for leaf in jax.tree.leaves(fitted.params)),
+        "Training diverged. Lower the learning rate.",
+    )
     layout = ready.layout
     named = 0 if stages.group_blind else len(layout.group_names)
     movers = [
@@ -136,7 +141,10 @@ def prepare(
     shares = noisy_shares(allowances.scales, columns, places, ledger.people, settings.intervals)
 
     sample_rate = min(settings.batch_size / ledger.people, 1.0)
-    steps = ROUNDS * max(round(settings.epochs / sample_rate / ROUNDS), 1)
+    rounds = ROUNDS if stages.group_blind else 1
+    steps = rounds * max(round(settings.epochs / sample_rate / rounds), 1)
+    batch_size = min(settings.batch_size, ledger.people)
+    settings = replace(settings, batch_size=batch_size, epochs=steps * sample_rate)  # as they run
     signal = ledger.people / ledger.noise_multiplier
     learning_rate = plan.learning_rate or learner.learning_rate(settings, steps, signal)
     members = None if kept.members is None else padded(kept.members, row_capacity(people), -1)
@@ -144,7 +152,7 @@ def prepare(
     descent = Descent(
         learner.set_up(columns, shares, signal, largest),
         ledger.spend_the_rest("Training", sample_rate, steps),
-        sample_rate * ledger.people,
+        float(batch_size),
         float(settings.max_grad_norm),
         settings.pace * (1.0 if plan.optimizer else learning_rate),
         people,

@@ -25,6 +25,11 @@ _MOST_PACKED = 256
 _MOST_VECTORS, _MOST_IMAGES = 1152, 16  # in a microbatch
 
 
+class Checkpoint(NamedTuple):
+    params: PyTree
+    optimizer: optax.OptState
+
+
 class _State(NamedTuple):
     params: PyTree
     optimizer: optax.OptState
@@ -115,6 +120,44 @@ def dp_sgd(
         ...     )
         >>> params = train(privacy.secret_key(), privacy.Mechanism(1.0, 0.05, 99))  # doctest: +SKIP
     """
+    trained, _ = continue_dp_sgd(
+        key,
+        model,
+        Checkpoint(params, optimizer.init(params)),
+        features,
+        labels,
+        optimizer=optimizer,
+        mechanism=mechanism,
+        max_grad_norm=max_grad_norm,
+        microbatch_size=microbatch_size,
+        loss=loss,
+        weights=weights,
+        members=members,
+        count=count,
+        batch_size=batch_size,
+    )
+    return trained
+
+
+def continue_dp_sgd(
+    key: PRNGKeyArray,
+    model: nn.Module,
+    start: Checkpoint,
+    features: Float[Array, "rows ..."],
+    labels: Array,
+    *,
+    optimizer: optax.GradientTransformation,
+    mechanism: Mechanism,
+    max_grad_norm: Scalar,
+    microbatch_size: int,
+    loss: Loss = logistic_loss,
+    weights: Float[Array, " rows"] | None = None,
+    members: Int[Array, "people rows"] | None = None,
+    count: int | Array | None = None,
+    batch_size: Scalar | None = None,
+) -> Checkpoint:
+    """`dp_sgd` that keeps the optimiser's state. Each call needs a new key, and spends ε."""
+    params, first_state = start
     chex.assert_equal_shape_prefix([features, labels], 1)
     count = len(features if members is None else members) if count is None else count
     batch_size = mechanism.sample_rate * count if batch_size is None else batch_size
@@ -123,7 +166,6 @@ def dp_sgd(
     flat, unravel = ravel_pytree(params)
     microbatch_numbers = microbatch_size * rows_each * math.prod(features.shape[1:])
     block_size = max(1, _BLOCK_NUMBERS // (flat.size + microbatch_numbers))
-    fresh = optimizer.init(params)
     pack, unpack = _packing(params, flat.size <= _MOST_PACKED)
     sampling_key, noise_key, model_key = jax.random.split(key, 3)
     std = jnp.where(mechanism.noise_multiplier > 0, mechanism.noise_multiplier * max_grad_norm, 0)
@@ -150,7 +192,7 @@ def dp_sgd(
         noisy = optax.tree.add(total, noise if flat.size <= _MOST_PACKED else unravel(noise))
         gradient = unpack(params, optax.tree.scale(1 / batch_size, noisy))
         updates, optimizer_state = optimizer.update(
-            gradient, unpack(fresh, state.optimizer), current
+            gradient, unpack(first_state, state.optimizer), current
         )
         stepped = _State(
             optax.apply_updates(state.params, pack(updates)),
@@ -189,11 +231,11 @@ def dp_sgd(
         return state, position, block + 1
 
     zero = jnp.zeros((), jnp.int32)
-    state = _State(pack(params), pack(fresh), pack(optax.tree.zeros_like(params)), zero)
+    state = _State(pack(params), pack(first_state), pack(optax.tree.zeros_like(params)), zero)
     state, *_ = jax.lax.while_loop(
         lambda c: c[0].step < mechanism.steps, run_block, (state, zero, zero)
     )
-    return unpack(params, state.params)
+    return Checkpoint(unpack(params, state.params), unpack(first_state, state.optimizer))
 
 
 def _packing(params: PyTree, flatten: bool) -> tuple[Callable, Callable]:

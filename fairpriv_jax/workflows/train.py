@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -116,7 +117,8 @@ def plan_with(
 ) -> Plan:
     """The options give its learner and optimiser."""
     for name, value in {**options.settings(), "learning_rate": options.learning_rate}.items():
-        require(value is None or 0 < value < math.inf, f"{name} must be positive, not {value}.")
+        is_positive = isinstance(value, Real) and 0 < float(value) < math.inf
+        require(value is None or is_positive, f"{name} must be a positive number, not {value!r}.")
     require(
         options.optimizer is None or options.learning_rate is None,
         "An optimizer has its own learning rate; leave learning_rate out.",

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 from fairpriv_jax.core import pytree
 from fairpriv_jax.model import Column, Numeric
 from fairpriv_jax.model.encoding import INTERVALS, cell_count
-from fairpriv_jax.pipeline.padding import capacity, column_capacity, padded
+from fairpriv_jax.padding import capacity, column_capacity, padded
 from fairpriv_jax.pipeline.scales import Curve, Hats
 
 _COARSE = 8  # intervals

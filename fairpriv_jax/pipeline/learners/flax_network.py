@@ -1,6 +1,6 @@
 """A flax network as a learner, on privately scaled numbers and one-hot categories."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -18,8 +18,9 @@ from fairpriv_jax.errors import InputError, require
 from fairpriv_jax.model import Column, Model, Numeric
 from fairpriv_jax.model.encoding import INTERVALS, cell_count
 from fairpriv_jax.model.network import MISSING, UNUSED, VALUE, Inputs, SavedNetwork, as_logits
+from fairpriv_jax.padding import column_capacity, padded
+from fairpriv_jax.pipeline.learners.modes import in_mode
 from fairpriv_jax.pipeline.learners.protocol import Settings
-from fairpriv_jax.pipeline.padding import column_capacity, padded
 from fairpriv_jax.pipeline.scales import Curve
 
 _STEPS = 1200
@@ -38,7 +39,8 @@ class Network:
     def __post_init__(self) -> None:
         require(
             isinstance(self.module, nn.Module),
-            f"model must be a flax linen module, such as networks.MLP((16,)), not {self.module!r}.",
+            "A network must be an instance of a flax linen module, such as networks.MLP((16,)), "
+            f"not {self.module!r}.",
         )
 
     @property
@@ -90,8 +92,9 @@ def with_module(model: Model, module: nn.Module) -> Model:
     require(hasattr(scorer, "weights"), "This model is no network; leave module out.")
     expected = _check(Network(module).module, len(scorer.inputs.codes))
     require(
-        expected == {path: weights.shape for path, weights in scorer.weights.items()},
-        "The module's parameters are not those of the saved weights; give the one that trained.",
+        expected == {path: weights.shape for path, weights in scorer.weights.items()}
+        and getattr(module, "dense_activation", None) == scorer.activation,
+        "The module does not match the saved network; give the one that trained.",
     )
     return replace(
         model, scorer=replace(scorer, activation=None, apply=partial(_saved_logits, module))
@@ -124,13 +127,13 @@ class _NetworkOnPlaces:
         return optax.adam(learning_rate)
 
     def logits(self, params: PyTree, places: Float[Array, "rows columns"]) -> Float[Array, " rows"]:
-        score = partial(_logit, self.network.module, params["network"])
+        score = partial(_logit, self.network.module, params)
         return jax.lax.map(lambda row: score(self.inputs.of(row)), places, batch_size=_CHUNK)
 
     def scorer(self, params: PyTree, columns: Sequence[Column]) -> SavedNetwork:
         module = self.network.module
         inputs = self.inputs._replace(scaled=self.inputs.scaled[: max(len(columns), 1)])
-        weights = flatten_dict(params["network"], sep="/")
+        weights = flatten_dict(params, sep="/")
         if activation := getattr(module, "dense_activation", None):
             return SavedNetwork(inputs, weights, activation)
         return SavedNetwork(inputs, weights, None, partial(_saved_logits, module))
@@ -140,8 +143,12 @@ class _Encoded(nn.Module):
     inputs: Inputs
     network: nn.Module
 
+    def setup(self) -> None:
+        nn.share_scope(self, self.network)  # an optimiser then sees the module's own parameters
+
     def __call__(self, places: Float[Array, " columns"]) -> Float[Array, "1"]:
-        return as_logits(jnp.ravel(self.network(self.inputs.of(places))))[None]
+        with in_mode(self.network, training=True) as flags:
+            return as_logits(jnp.ravel(self.network(self.inputs.of(places), **flags)))[None]
 
 
 def _codes(column: Column) -> list[int]:
@@ -151,12 +158,13 @@ def _codes(column: Column) -> list[int]:
 def _check(module: nn.Module, width: int) -> dict[str, tuple[int, ...]]:
     """Returns the shapes of its parameters."""
     try:
-        output, variables = jax.eval_shape(
-            lambda: module.init_with_output(jax.random.key(0), jnp.zeros(width))
-        )
+        with in_mode(module, training=True) as flags:
+            output, variables = jax.eval_shape(
+                lambda: module.init_with_output(jax.random.key(0), jnp.zeros(width), **flags)
+            )
     except (TypeError, ValueError, IndexError, nn.module.errors.FlaxError) as error:
         raise InputError(
-            f"The model must take one row, as a vector of inputs of any length: {error}"
+            f"The model failed on one row, given as a vector of {width} inputs: {error}"
         ) from error
     require(
         set(variables) == {"params"},
@@ -172,11 +180,8 @@ def _check(module: nn.Module, width: int) -> dict[str, tuple[int, ...]]:
 
 
 def _logit(module: nn.Module, params: PyTree, x: Float[Array, " inputs"]) -> Array:
-    def without_dropout(call: Callable, args: tuple, kwargs: dict, context: Any) -> Any:
-        return args[0] if isinstance(context.module, nn.Dropout) else call(*args, **kwargs)
-
-    with nn.intercept_methods(without_dropout):
-        output = module.apply({"params": params}, x, rngs=jax.random.key(0))
+    with in_mode(module, training=False) as flags:
+        output = module.apply({"params": params}, x, rngs=jax.random.key(0), **flags)
     return as_logits(jnp.ravel(output))  # type: ignore[arg-type]
 
 

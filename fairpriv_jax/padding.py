@@ -8,10 +8,10 @@ _FEWEST_ROWS = 4096
 _LARGE = 2**20  # past this, memory matters more than compiling
 
 
-def capacity(size: int, least: int) -> int:
-    """The next power of two, or for a large size the next quarter of the way to it."""
+def capacity(size: int, least: int, large: int = _LARGE) -> int:
+    """The next power of two, or past `large` the next quarter of the way to it."""
     power = max(1 << (size - 1).bit_length(), least)
-    return power if power <= _LARGE else _rounded_up(size, power // 8)
+    return power if power <= large else _rounded_up(size, power // 8)
 
 
 def row_capacity(rows: int) -> int:
