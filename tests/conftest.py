@@ -1,7 +1,7 @@
 import gc
 import os
+import random
 import sys
-import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,9 +21,8 @@ def pytest_configure(config):
     if version("jaxlib").startswith("0.10."):  # an unknown flag is fatal, and 0.12 lacks this one
         flags.append("--xla_cpu_use_fusion_emitters=false")
     os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
-    cache = tempfile.TemporaryDirectory(prefix="fairpriv-compiled-")
-    config.add_cleanup(cache.cleanup)
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache.name)
+    # In pytest's own cache, so that the next run compiles only what has changed.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.rootpath / ".pytest_cache/xla"))
     os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = "-1"  # a limit scans the folder at each write
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.02"
 
@@ -71,6 +70,12 @@ def fairpriv(monkeypatch, capsys, tmp_path):
 @pytest.fixture(autouse=True)
 def empty_cache(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("FAIRPRIV_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def repeatable_secrets(monkeypatch):
+    """A test of unseeded runs then has one outcome, though each of its runs gets another key."""
+    monkeypatch.setattr("secrets.token_bytes", random.Random(0).randbytes)
 
 
 @pytest.fixture(scope="session")

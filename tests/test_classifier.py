@@ -121,6 +121,6 @@ class WithGroups(FairPrivateClassifier):
 
 
 @pytest.mark.slow
-@parametrize_with_checks([WithGroups(epsilon=4.0, max_gap=1.0, random_state=0)])
+@parametrize_with_checks([WithGroups(epsilon=4.0, max_gap=1.0, epochs=3, random_state=0)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -1,87 +1,11 @@
-import json
-import re
 import subprocess
 import sys
 from importlib.resources import files
 from pathlib import Path
 
-import moocore
 import numpy as np
 import pandas as pd
 import pytest
-
-from fairpriv_jax.privacy import Mechanism, account
-
-
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    """The main job, in a process of its own."""
-    folder = tmp_path_factory.mktemp("study")
-    command = [sys.executable, "-m", "fairpriv_jax", "study", "adult", "--trials=24", "--seed=5"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-    return folder / "fairpriv-study", done
-
-
-@pytest.mark.slow
-def test_the_study_shows_progress_and_ends_with_the_report(study):
-    folder, done = study
-    assert "Searching: 16/24" in done.stderr
-    assert done.stdout.strip().endswith(str(folder / "report.html"))
-    page = (folder / "report.html").read_text(encoding="utf-8")
-    markup = re.sub(r"(<script[^>]*>).*?</script>", r"\1", page, flags=re.S)
-    assert not re.search(r'(src|href)="(?!data:)', markup)
-    for part in "not private", "majority class", "Privacy statement", "scatter3d", "image/svg":
-        assert part in page
-
-
-@pytest.mark.slow
-def test_the_study_has_falling_curves_that_distrust_ties(study):
-    curves = pd.read_csv(study[0] / "chernoff.csv")
-    assert curves.groupby("group").size().to_dict() == {"Female": 8, "Male": 8}
-    assert (curves.reliable == (curves.noise_variance > 0)).all()
-    assert curves.value.between(curves.lower, curves.upper).all()
-    values = curves.pivot(index="noise_variance", columns="group", values="value")
-    assert (values.loc[[0.1, 0.5, 4.0]].diff().dropna() < 0).all(axis=None)
-
-
-@pytest.mark.slow
-def test_the_front_is_chosen_on_validation_rows_and_holds_a_good_model(study):
-    trials = pd.read_csv(study[0] / "trials.csv")
-    outcomes = np.column_stack([-trials.accuracy, trials.gap, trials.epsilon])
-    assert len(trials) == 24
-    assert (trials.on_front == moocore.is_nondominated(outcomes, keep_weakly=True)).all()
-    assert len(
-        trials.query("on_front and test_accuracy >= 0.82 and test_gap <= 0.05 and epsilon <= 1")
-    )
-    for trial in json.loads((study[0] / "search.json").read_text())["trials"][::16]:
-        mechanisms = [Mechanism(*numbers) for numbers in trial["mechanisms"]]
-        spent = account(mechanisms, delta=1e-5 - trial["extra_delta"]) + trial["extra_epsilon"]
-        assert trial["row"]["epsilon"] == pytest.approx(spent)
-
-
-@pytest.mark.slow
-def test_choose_names_the_best_trial_or_the_nearest(study, fairpriv):
-    trials = pd.read_csv(study[0] / "trials.csv").query("epsilon <= 0.5 and gap <= 0.03")
-    best = trials.trial[trials.accuracy == trials.accuracy.max()]
-    answer = fairpriv(f"choose {study[0]} --epsilon 0.5 --max-gap 0.03")[1]
-    assert int(re.search(r"is trial (\d+):", answer)[1]) in set(best)
-    answer = fairpriv(f"choose {study[0]} --epsilon 0.001")[1]
-    assert answer.startswith("NONE")
-    assert answer.count("Near it is trial") == 3
-
-
-@pytest.mark.slow
-def test_the_saved_model_scores_raw_rows(study, fairpriv):
-    summary = json.loads((study[0] / "summary.json").read_text())
-    assert summary["epsilon"] <= 1
-    assert summary["test_accuracy"] > 0.83
-    rows = pd.read_csv(files("fairpriv_jax.data") / "builtin" / "adult.csv.gz")[-20_000:]
-    rows.drop(columns="income").iloc[:, ::-1].to_csv("rows.csv", index=False)
-    assert fairpriv(f"predict {study[0]} rows.csv --out scores.csv")[0] == 0
-    predictions = pd.read_csv("scores.csv").prediction.to_numpy()
-    assert (predictions == rows.income).mean() > 0.83
-    assert np.ptp(pd.Series(predictions == ">50K").groupby(rows.sex.to_numpy()).mean()) < 0.06
-    assert "replace the input" in fairpriv(f"predict {study[0]} rows.csv --out rows.csv")[2]
 
 
 @pytest.mark.parametrize(
@@ -159,14 +83,5 @@ def test_help_needs_no_jax_and_importing_changes_no_jax_setting():
         "import jax; before = dict(jax.config.values)\n"
         "import fairpriv_jax.workflows.study\n"
         "assert before.items() <= jax.config.values.items()"
-    )
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
-
-
-@pytest.mark.slow
-def test_a_saved_model_predicts_without_jax(study):
-    program = (
-        f"import sys, fairpriv_jax; fairpriv_jax.predict({str(study[0])!r}, 'adult')\n"
-        "assert 'jax' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

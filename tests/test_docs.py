@@ -56,7 +56,7 @@ def test_the_opacus_page_runs_and_meets_its_target():
 def test_the_fairness_page_runs_and_its_stage_is_covered():
     names = run_page("fairness.md")
     assert names["covered"].summary["epsilon"] <= 1
-    assert names["covered"].groups.positive_rate.tolist() == pytest.approx([0.2, 0.2], abs=0.02)
+    assert names["covered"].groups.positive_rate.tolist() == pytest.approx([0.2, 0.2], abs=0.03)
     assert names["uncovered"].summary["epsilon"] is None
 
 

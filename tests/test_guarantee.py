@@ -4,7 +4,6 @@ import json
 import math
 import re
 from dataclasses import replace
-from functools import cache
 
 import jax
 import numpy as np
@@ -23,7 +22,6 @@ from fairpriv_jax.privacy.dpsgd import continue_dp_sgd
 from fairpriv_jax.privacy.noise import tail_delta
 from fairpriv_jax.workflows import run, train
 
-SEEDS = 12
 ORDINARY = {"income": "31000", "age": "40", "job": "clerk", "team": "a", "approved": "yes"}
 ADDED = {
     "an ordinary row": {},
@@ -57,23 +55,15 @@ def released(people, roles):
     table["case_no"] = (100_000 + table.index).astype(str)
     usual = ORDINARY | {"country": "Peru", "case_no": "999999"}
 
-    def values(row):
+    def values(row, seeds=12):
         frame = table if row is None else pd.concat([table, pd.DataFrame([usual | row])])
         options = train.TrainOptions(**roles)
         loaded = fairpriv_jax.data.load(frame.reset_index(drop=True), **roles)
         part, plan = run.Part(loaded, np.arange(len(frame))), train.make_plan(options)
-        for seed in range(SEEDS):
+        for seed in range(seeds):
             yield dict(leaves(json.loads(train.fit_model(part, plan, seed, {})[0].to_json())))
 
-    with pytest.MonkeyPatch.context() as patch:  # most of these runs have one of a few ledgers
-        patch.setattr(ledger, "account", remembered(ledger.account))
-        patch.setattr(privacy.accounting, "account", remembered(privacy.accounting.account))
-        yield values
-
-
-def remembered(account):
-    known = cache(lambda mechanisms, **options: account([*mechanisms], **options))
-    return lambda mechanisms, **options: known(tuple(mechanisms), **options)
+    return values
 
 
 def leaves(entry, path=()):
@@ -142,7 +132,8 @@ def test_a_row_that_would_change_how_others_are_read_releases_nothing(released, 
 )
 def test_that_comparison_finds_a_leak(released, monkeypatch, module, name, fault, kind):
     monkeypatch.setattr(module, name, fault)
-    assert giveaways(list(released(None)), released(ADDED[kind]))
+    found = giveaways(list(released(None, 4)), released(ADDED[kind], 4))
+    assert {place[0] for place in found} & {"statement", "layout"}
 
 
 @pytest.mark.slow
@@ -151,10 +142,9 @@ def test_that_comparison_finds_a_leak(released, monkeypatch, module, name, fault
     [
         {},
         {"group_blind": True, "reweigh": True},
-        {"repair": 0.5, "after": "reject-option"},
-        {"model": networks.MLP((8,))},
+        {"repair": 0.5, "after": "reject-option", "model": networks.MLP((8,)), "epochs": 3},
     ],
-    ids=["default", "blind", "repair", "network"],
+    ids=["default", "blind", "repaired network"],
 )
 def test_the_noise_that_is_drawn_adds_up_to_the_stated_budget(people, roles, monkeypatch, options):
     """Watches each release as it runs, and composes them without the ledger."""

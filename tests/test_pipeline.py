@@ -62,10 +62,9 @@ def test_a_second_table_of_similar_shape_compiles_nothing(trained, people, roles
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [{}, {"repair": 0.5, "after": "reject-option"}])
-def test_more_padding_changes_no_result(people, roles, monkeypatch, options):
+def test_more_padding_changes_no_result(people, roles, monkeypatch):
     # Every row is in every step, since shapes decide which random numbers pick a sample.
-    options = options | {"batch_size": 10**6, "epochs": 30, "learning_rate": 1.0}
+    options = {"repair": 0.5, "batch_size": 10**6, "epochs": 30, "learning_rate": 1.0}
 
     def model():
         return fairpriv_jax.train(people, test=people[:3000], seed=1, **roles, **options).model

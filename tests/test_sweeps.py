@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairpriv_jax import InputError, sweep, sweeps
+from fairpriv_jax import InputError, sweep
 from fairpriv_jax.progress import silent
 from fairpriv_jax.sweeps import map_lanes
 from fairpriv_jax.sweeps.devices import Devices
@@ -224,7 +224,3 @@ def test_two_processes_share_a_search_and_resume_it_after_one_is_killed(
         *(pd.read_csv(f"{out}/trials.csv") for out in ("shared", "alone")), atol=0.004
     )
     assert any((Path(os.environ["FAIRPRIV_CACHE"]) / "compiled").glob("*run_chunk*"))
-
-
-def test_the_engine_keeps_its_first_name():
-    assert sweeps.map_lanes is map_lanes

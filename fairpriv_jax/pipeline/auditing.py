@@ -45,7 +45,7 @@ def audit(
         above `epsilon` reveals a fault. A lower one is no proof that there is none.
 
     Example:
-        >>> pipeline.audit(jax.random.key(0), parts=["people"])["people"] <= 1
+        >>> pipeline.audit(jax.random.key(0), parts=["kinds"])["kinds"] <= 1
         True
     """
     require(set(parts) <= _PARTS.keys(), f"parts must be among {list(_PARTS)}, not {parts}.")
@@ -163,7 +163,7 @@ def _kinds(generator: np.random.Generator, key: PRNGKeyArray, plan: Plan) -> _Pr
 def _people(generator: np.random.Generator, key: PRNGKeyArray, plan: Plan) -> _Probe:
     """Each canary has a run of its own, whose sample rate shows the count that it used."""
     included, counts = generator.random(_CANARIES) < 0.5, []
-    plan = replace(plan, settings={"batch_size": 200, "epochs": 1.0})
+    plan = replace(plan, settings={"batch_size": 200, "epochs": 0.05})  # one step
     values = {"x": np.zeros(_SMALL_TABLE + 1)}
     table = _MadeUp.of(generator, [Numeric("x", (0.0, 1.0))], values)
     for own_key, extra in zip(jax.random.split(key, _CANARIES), included, strict=True):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Literal
 
 import numpy as np
@@ -87,6 +87,11 @@ def account(
         active = [(precision**-0.5, 1.0, 1), *(part for part in active if part[1] < 1)]
     if accountant == "rdp":
         return _rdp_epsilon(active, delta)
+    return _pld_epsilon(tuple(active), float(delta))
+
+
+@lru_cache(maxsize=1024)  # a run accounts again for what it has just calibrated
+def _pld_epsilon(active: Sequence[tuple[float, float, int]], delta: float) -> float:
     total_steps = sum(steps for _, _, steps in active)
     log_tail = math.log(_TAIL_SHARE * delta / total_steps)
     interval = _grid_interval(active, log_tail)
@@ -196,7 +201,7 @@ def _rdp_epsilon(active: list[tuple[float, float, int]], delta: float) -> float:
     return float(total.get_epsilon(delta))
 
 
-def _grid_interval(active: list[tuple[float, float, int]], log_tail: float) -> float:
+def _grid_interval(active: Sequence[tuple[float, float, int]], log_tail: float) -> float:
     """A spacing that resolves the average step's loss, unless that would take too many points."""
     z = np.linspace(-1, 1, 201) * math.sqrt(-2 * log_tail)
     density = special.softmax(-(z**2) / 2)
