@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.timing import Row, seconds
 from fairpriv_jax.pipeline.pfairdp import paper_mechanism
-from fairpriv_jax.privacy import Mechanism, account
+from fairpriv_jax.privacy import Mechanism, account, accounting
 
 
 def papers_trials(count: int = 266) -> list[Mechanism]:
@@ -31,6 +31,11 @@ CASES = {
 }
 
 
+def _ours(mechanism: Mechanism) -> float:
+    accounting._pld_epsilon.cache_clear()  # or a repeated case would cost nothing
+    return account([mechanism], delta=1e-5)
+
+
 def _opacus(mechanism: Mechanism) -> float:
     from opacus.accountants import PRVAccountant
 
@@ -49,7 +54,7 @@ def _timed(epsilon_of: object, mechanisms: list[Mechanism]) -> tuple[float, floa
 def measure() -> Iterator[Row]:
     """Accounting at δ = 1e-5: milliseconds for each ε"""
     for name, mechanisms in CASES.items():
-        ours, our_epsilon = _timed(lambda one: account([one], delta=1e-5), mechanisms)
+        ours, our_epsilon = _timed(_ours, mechanisms)
         peer, its_epsilon = _timed(_opacus, mechanisms)
         epsilons = {"our mean ε": our_epsilon, "its mean ε": its_epsilon}
         yield {"work": name, **epsilons, "ours": ours, "Opacus": peer, "ratio": peer / ours}
