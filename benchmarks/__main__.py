@@ -11,7 +11,8 @@ import sys
 from pathlib import Path
 
 NAMES = ["dpsgd", "accounting", "stages", "proposal", "chernoff", "sweeps", "predict", "commands"]
-LONG = ["training", "people", "learners", "gdp", "hypervolume", "searches", "accuracy", "scale"]
+LONG = ["training", "people", "learners", "limits", "gdp"]
+LONG += ["hypervolume", "searches", "accuracy", "scale"]
 
 
 def main() -> int:

@@ -26,11 +26,10 @@ def read_stays(path: Path) -> pd.DataFrame:
 
 
 def auc(model: Model, stays: pd.DataFrame) -> float:
-    """Every row gets the common threshold, so that the margins rank rows as the logits do."""
     layout = model.layout
     in_no_group = np.full(len(stays), len(layout.group_names))
-    margins = model.margins(read_values(stays, layout.columns, layout.decimal), in_no_group)
-    return roc_auc_score(stays.readmitted == "<30", margins)
+    logits = model.logits(read_values(stays, layout.columns, layout.decimal), in_no_group)
+    return roc_auc_score(stays.readmitted == "<30", logits)
 
 
 def _aucs(stays: pd.DataFrame, seed: int) -> dict[str, float]:

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import fairpriv_jax
 from fairpriv_jax import padding, privacy
@@ -34,6 +35,27 @@ def test_a_missed_limit_and_a_useless_model_are_called_so(trained, people, roles
     noise = people.assign(approved=coin)
     assert "NOT USEFUL" in repr(fairpriv_jax.train(noise, test=noise[:3000], seed=1, **roles))
     assert "NOT USEFUL" not in repr(trained)
+
+
+def test_a_verdict_claims_no_more_than_its_interval(people, roles):
+    def summary(rows, max_gap):
+        training = fairpriv_jax.train(people, test=people[:rows], max_gap=max_gap, seed=1, **roles)
+        assert ("meets the limit" in repr(training)) == (training.summary["gap_verdict"] == "met")
+        return training.summary
+
+    few = summary(60, 0.2)
+    assert few["test_gap_interval"][0] < 0.2 < few["test_gap_interval"][1]
+    assert (few["gap_verdict"], summary(3000, 0.6)["gap_verdict"]) == ("cannot tell", "met")
+
+
+def test_the_findings_name_the_worst_other_gap_and_the_use_of_the_group(trained, people):
+    odds = trained.gaps.set_index("metric").gap["odds"]
+    assert f": {odds:.3f} (" in repr(trained)
+    assert "--group-blind" in repr(trained)
+    test, rows = trained.table, np.arange(3000)
+    logits = trained.model.logits(test.values(test.layout.columns, rows), test.rows.groups[rows])
+    expected = roc_auc_score(people.approved[:3000] == "yes", logits)
+    assert trained.summary["test_auc"] == pytest.approx(expected)
 
 
 def test_tied_scores_do_not_break_the_gap_limit_and_ignored_columns_are_named(people, roles):

@@ -12,6 +12,7 @@ from fairpriv_jax import InputError, fairness
 from fairpriv_jax.data import AIF360Postprocessor, AIF360Preprocessor
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.fairness import Exact, GroupThresholds, Limit, PaperRepair, RejectOption, Repair
+from fairpriv_jax.fairness.limit import Measured
 from fairpriv_jax.pipeline.evidence import NoisyEvidence
 
 SIDES = {"unprivileged_groups": [{"g": 0}], "privileged_groups": [{"g": 1}]}
@@ -26,7 +27,7 @@ def scored_rows(seed, rows=20_000, groups=2):
 
 def fitted(stage, rows, groups=2, noise=0.0, knots=None, seed=0):
     """Calls with the same shapes share a compilation, whatever their numbers."""
-    normals = np.random.default_rng(seed).normal(size=(3, 400)).astype("f")
+    normals = np.random.default_rng(seed).normal(size=(4, 400)).astype("f")
     return jax.device_get(_fitted(stage, rows, groups, noise, knots, normals))
 
 
@@ -245,3 +246,22 @@ def test_a_count_cannot_let_one_row_move_anothers_cell():
         return Exact(rows, 2).count(lambda r: (r.features > r.features.mean(),), (2,))[0]
 
     assert jax.jit(counts)(scored_rows(0, 50)).tolist() == [50, 0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", [GroupThresholds, RejectOption])
+def test_groups_that_are_alike_get_one_threshold(stage):
+    rows, shared = scored_rows(0, rows=2000, groups=1), []
+    for seed in range(40):
+        alike = replace(rows, groups=np.random.default_rng(seed).integers(0, 5, 2000))
+        rule = fitted(stage(Limit(0.05)), alike, groups=5, noise=10.0, seed=seed)
+        shared.append((rule.logits == rule.common).all())
+        assert not rule.supported.any()
+    assert sum(shared) >= 38
+
+
+def test_one_group_that_stands_out_of_many_is_found():
+    rates = np.append(0.38, np.full(99, 0.3))[None]
+    shares = jax.jit(Measured.own_shares)(Measured(rates, np.full((1, 100), 1000.0), 0 * rates))
+    assert shares[0] > 0.9
+    assert not shares[1:].any()

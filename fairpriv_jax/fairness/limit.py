@@ -5,6 +5,7 @@ from dataclasses import field, replace
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
+from scipy.special import chdtri, ndtr, ndtri
 
 from fairpriv_jax.core import STATIC, Scalar, pytree
 from fairpriv_jax.fairness.metrics import Metric, gap_between, strata
@@ -12,6 +13,8 @@ from fairpriv_jax.fairness.stages import Evidence, Rule
 
 _LEEWAY = 0.0015  # in a rate, however many rows there are
 _FINEST_GAP = 0.01  # no group is blamed for being too small to resolve less than this
+_FALSE_ALARMS = 0.02  # the chance that groups which are alike are taken to differ
+_SUPPORT = 2.5  # standard errors of a group's rate that must fit in the limit
 
 
 @pytree
@@ -22,6 +25,39 @@ class Measured:
     sizes: Float[Array, "rates groups"]
     noise: Float[Array, "rates groups"]
 
+    def pooled(self) -> Float[Array, "rates 1"]:
+        rates = jnp.average(self.rates, axis=1, weights=self.sizes, keepdims=True)
+        return jnp.clip(rates, 0.01, 0.99)
+
+    def variances(self) -> Float[Array, "rates groups"]:
+        """Of each rate about its group's true one, from sampling and from noise."""
+        return self.pooled() * (1 - self.pooled()) / self.sizes + self.noise**2
+
+    def own_shares(self) -> Float[Array, " groups"]:
+        """How much of each group's departure from the others is real, from 0 to 1.
+
+        It is 0 unless a test finds that the groups differ, as a whole or in that one. The variance
+        between them is DerSimonian and Laird's (1986).
+        """
+        (rates, count), weights = self.rates.shape, 1 / self.variances()
+        if count == 1:
+            return jnp.zeros(1)
+        total, level = weights.sum(1, keepdims=True), _FALSE_ALARMS / 2 / rates
+        centre = (weights * self.rates).sum(1, keepdims=True) / total
+        squares, leverage = weights * (self.rates - centre) ** 2, weights / total
+        statistic = squares.sum(1, keepdims=True)
+        between = (statistic - count + 1) / (weights * (1 - leverage)).sum(1, keepdims=True)
+        between *= statistic > chdtri(count - 1, level)
+        stands_out = squares > chdtri(1, level / count) * (1 - leverage)
+        signal = jnp.maximum(between * weights, stands_out * squares)
+        return (signal / (1 + signal)).max(0)
+
+
+def _range_factor(groups: int) -> float:
+    """About how much further the extremes of so many rates stray than those of two."""
+    groups = max(groups, 2)
+    return float(ndtri(1 - 2 * ndtr(-1) / groups)) * (2 - 1 / (groups - 1)) ** 0.5
+
 
 @pytree
 class Limit:
@@ -31,7 +67,7 @@ class Limit:
         max_gap: The largest gap allowed.
         metric: "parity", "impact", "opportunity" or "odds".
         margin: So that new rows also meet the limit, stages aim this many standard errors inside
-            it, but not below half of it.
+            it for two groups, and further for more.
 
     Example:
         >>> four_fifths = fairness.GroupThresholds(fairness.Limit(0.2, "impact"))
@@ -60,15 +96,14 @@ class Limit:
         return Measured(rates, sizes, noise * jnp.hypot(rates, 1 - rates) / sizes)
 
     def aim(self, measured: Measured) -> tuple[Array, Bool[Array, " groups"]]:
-        """The gap to aim for, which is at least half the limit, and the groups that support it."""
-        sizes = measured.sizes
-        pooled = (measured.rates * sizes).sum(1, keepdims=True) / sizes.sum(1, keepdims=True)
-        pooled = jnp.clip(pooled, 0.01, 0.99)
-        variances = pooled * (1 - pooled) / sizes + measured.noise**2
-        variances = (variances / pooled**2 if self.metric == "impact" else variances).max(0)
-        supported = jnp.sqrt(variances) <= jnp.maximum(self.max_gap, _FINEST_GAP)
-        error = jnp.sqrt(jax.lax.top_k(jnp.append(variances * supported, 0), 2)[0].sum())
-        return jnp.maximum(self.max_gap - self.margin * error, self.max_gap / 2), supported
+        """The gap to aim for, and the groups that are large enough to hold the limit."""
+        variances, count = measured.variances(), measured.rates.shape[1]
+        variances = variances / measured.pooled() ** 2 if self.metric == "impact" else variances
+        stds, finest = jnp.sqrt(variances.max(0)), jnp.maximum(self.max_gap, _FINEST_GAP)
+        worst_two = jax.lax.top_k(jnp.append(stds * (stds <= finest), 0), 2)[0]
+        error = _range_factor(count) * jnp.linalg.norm(worst_two)
+        width = jnp.maximum(self.max_gap - self.margin * error, self.max_gap / max(count, 2))
+        return width, _SUPPORT * _range_factor(count) * stds <= finest
 
     def gap(self, measured: Measured, stds: float) -> Array:
         """The gap, with each rate moved outward by so many standard deviations of its noise."""

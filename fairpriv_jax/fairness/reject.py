@@ -22,7 +22,7 @@ from fairpriv_jax.fairness.scores import (
     Histogram,
     Thresholds,
     at_depth,
-    common_threshold,
+    common_depth,
     depth_of,
     logit_at,
 )
@@ -41,7 +41,8 @@ class RejectOption:
     """A stage after training: the most accurate band that meets the limit.
 
     The privileged groups are those whose rate at probability ½ is above the overall one. If
-    tied scores break the limit, the band's ends move to the histogram's edges.
+    tied scores break the limit, the band's ends move to the histogram's edges. Groups that
+    cannot be told apart get no band.
 
     Attributes:
         limit: The gap to stay within.
@@ -64,7 +65,8 @@ class RejectOption:
         whole_gains = histogram.gains()
         plain = at_depth(curves, depth_of(jnp.zeros((1, 1, 1))))[..., 0]
         privileged = plain[0] > jnp.average(plain[0], weights=sizes[0])
-        width, supported = self.limit.aim(Measured(plain, sizes, histogram.rate_noise(metric)))
+        measured = Measured(plain, sizes, histogram.rate_noise(metric))
+        width, supported = self.limit.aim(measured)
 
         def best(depths: Float[Array, "groups bands"]) -> Thresholds:
             rates, gains = at_depth(curves, depths[None]), at_depth(whole_gains, depths)
@@ -75,7 +77,9 @@ class RejectOption:
         inside = best(depths)
         missed = ties_break_limit(self.limit, evidence, histogram, inside, share=_CHECK_SHARE)
         rule = optax.tree.where(missed, best(jnp.round(depths)), inside)
-        return replace(rule, common=common_threshold(whole_gains))
+        common = logit_at(common_depth(whole_gains))
+        alike = Thresholds(jnp.full(len(sizes[0]), common), supported, jnp.array(True))
+        return replace(optax.tree.where(measured.own_shares().any(), rule, alike), common=common)
 
 
 @pytree

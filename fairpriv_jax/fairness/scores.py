@@ -114,9 +114,9 @@ class Histogram:
         return self.noise * (BINS / 2) ** 0.5 / self.sizes(metric)
 
 
-def common_threshold(gains: Float[Array, "groups edges"]) -> Array:
+def common_depth(gains: Float[Array, "groups edges"]) -> Array:
     """The most accurate single threshold for all groups."""
-    return logit_at(gains.sum(0).argmax())
+    return gains.sum(0).argmax().astype(gains.dtype)
 
 
 def at_depth(curves: Float[Array, "*batch edges"], depths: Float[Array, "*batch n"]) -> Array:

@@ -15,23 +15,24 @@ from fairpriv_jax.fairness.scores import (
     Histogram,
     Thresholds,
     at_depth,
-    common_threshold,
+    common_depth,
     logit_at,
 )
 from fairpriv_jax.fairness.stages import Evidence
 
-_SHARES = 0.5, 0.4, 0.1  # for the histogram, the correction and the check
+_HISTOGRAM, _COMMON, _CORRECTION, _CHECK = 0.42, 0.1, 0.4, 0.08  # shares of the budget
 _WINDOWS = {1: 1001, 2: 101}  # positions tried for each rate, by the number of rates
 _BIN_ERROR = 0.005  # in a rate, from taking a bin's scores as evenly spread
 
 
 @pytree
 class GroupThresholds:
-    """A stage after training: the most accurate threshold for each group, from three counts.
+    """A stage after training: the most accurate threshold for each group, from four counts.
 
     A histogram of scores gives first thresholds. A count of their decisions has far less noise,
-    and corrects them. If a last count shows that tied scores broke the limit, the stage cuts only
-    at the histogram's edges.
+    and corrects them. Each then leaves the common threshold only as far as a count at that one
+    supports. If a last count shows that tied scores broke the limit, the stage cuts only at the
+    histogram's edges.
 
     Attributes:
         limit: The gap to stay within.
@@ -50,7 +51,7 @@ class GroupThresholds:
 
     def fit(self, evidence: Evidence) -> Thresholds:
         limit, metric = self.limit, self.limit.metric
-        histogram = Histogram.of(evidence, share=_SHARES[0])
+        histogram = Histogram.of(evidence, share=_HISTOGRAM)
         # Negative counts would leave flat stretches, on which a threshold could slide far. Dropping
         # them biases the rates, but the second count corrects that.
         rising = replace(histogram, counts=jax.nn.relu(histogram.counts))
@@ -61,7 +62,7 @@ class GroupThresholds:
             return Thresholds(logit_at(depths), jnp.ones(len(depths), bool))
 
         first = _best_depths(rates, gains, 0.9 * limit.max_gap, metric)
-        counted = limit.measure(evidence, rule(first), share=_SHARES[1])
+        counted = limit.measure(evidence, rule(first), share=_CORRECTION)
         expected = at_depth(rates, first[None, :, None])[..., 0]
         trust = 1 / (1 + counted.noise**2 / (rough_noise**2 + _BIN_ERROR**2))
         believed = Measured(
@@ -73,9 +74,15 @@ class GroupThresholds:
         inside = _best_depths(_bent(rates, expected, believed.rates), gains, width, metric)
         at_edges = _best_depths(histogram.rates(metric), gains, width, metric, interpolate=False)
 
-        missed = ties_break_limit(limit, evidence, histogram, rule(inside), share=_SHARES[2])
-        logits = logit_at(jnp.where(missed, at_edges, inside))
-        return Thresholds(logits, supported, common=common_threshold(gains))
+        common = common_depth(gains)
+        at_common = limit.measure(evidence, rule(jnp.full(len(gains), common)), share=_COMMON)
+        own = at_common.own_shares()
+        # The correction has less noise than that count, so more of a real departure is kept.
+        odds = own * (at_common.variances() / believed.variances()).min(0)
+        inside = common + odds / (odds + 1 - own) * (inside - common)
+        missed = ties_break_limit(limit, evidence, histogram, rule(inside), share=_CHECK)
+        depths = jnp.where(missed & own.any(), at_edges, inside)
+        return Thresholds(logit_at(depths), supported, common=logit_at(common))
 
 
 def ties_break_limit(

@@ -48,10 +48,14 @@ class Model:
 
     def margins(self, values: Values, groups: np.ndarray) -> np.ndarray:
         """How far each row's logit lies above its threshold. A positive one is accepted."""
+        return self.decider.margins(self.logits(values, groups), groups)
+
+    def logits(self, values: Values, groups: np.ndarray) -> np.ndarray:
+        """Each row's score, before any threshold."""
         columns = self.layout.columns
         numeric, size = stage_columns(columns), _CHUNK_CELLS // max(len(columns), 16)
 
-        def logits(start: int) -> np.ndarray:
+        def of_chunk(start: int) -> np.ndarray:
             rows = slice(start, start + size)
             places = np.empty((len(groups[rows]), len(columns)), np.float32, order="F")
             encode(columns, {name: column[rows] for name, column in values.items()}, places)
@@ -60,8 +64,8 @@ class Model:
             return self.scorer.logits(places)
 
         with ThreadPoolExecutor() as pool:
-            parts = list(pool.map(logits, range(0, len(groups) or 1, size)))
-        return self.decider.margins(np.concatenate(parts), groups)
+            parts = list(pool.map(of_chunk, range(0, len(groups) or 1, size)))
+        return np.concatenate(parts)
 
     def to_json(self) -> str:
         """The text of `release/model.json`."""

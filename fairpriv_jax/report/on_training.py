@@ -22,18 +22,33 @@ GAP_MEANINGS: dict[Metric, str] = {
     "opportunity": "the highest group's true-positive rate minus the lowest's",
     "odds": "the larger of the groups' gaps in true-positive and false-positive rates",
 }
+_VERDICTS = {
+    "met": "meets the limit of {limit:g}",
+    "missed": "MISSES the limit of {limit:g}",
+    "cannot tell": "may lie on either side of the limit of {limit:g}: the test rows cannot tell",
+}
 
 
 def answers(
-    model: Model, summary: dict[str, Any], groups: pd.DataFrame, privileged: int | None
+    model: Model,
+    summary: dict[str, Any],
+    gaps: pd.DataFrame,
+    groups: pd.DataFrame,
+    privileged: int | None,
 ) -> Answers:
     lines = [
         f"The model {_guarantee(model.statement)}. "
         f"Its test accuracy is {summary['test_accuracy']:.1%}, against "
         f"{summary['majority_accuracy']:.1%} for always predicting the majority class.",
         _gap(summary),
+        *_worst_other_gap(gaps, summary["metric"]),
         *_privilege(groups, privileged),
     ]
+    if model.layout.group_names:
+        lines.append(
+            "It uses each row's group to decide, which some laws on hiring and credit forbid. "
+            "--group-blind trains a model that does not."
+        )
     if not summary["beats_majority"]:
         lines.append("It is NOT USEFUL: it does not clearly beat the majority class.")
     if not summary["limit_feasible"]:
@@ -119,6 +134,18 @@ def _guarantee(statement: Statement) -> str:
     return f"has ε {rounded_up(statement.epsilon)} at δ {statement.delta:g}{unit}"
 
 
+def _worst_other_gap(gaps: pd.DataFrame, limited: Metric) -> list[str]:
+    """Impact is a ratio, and so is not compared with the differences."""
+    others = gaps[~gaps.metric.isin([limited, "impact"])].dropna()
+    if others.empty:
+        return []
+    worst = others.loc[others.gap.idxmax()]
+    return [
+        f"Of the gaps with no limit, the largest is in {worst.metric}: {worst.gap:.3f} "
+        f"({worst.lower:.3f} to {worst.upper:.3f})."
+    ]
+
+
 def _privilege(groups: pd.DataFrame, privileged: int | None) -> list[str]:
     if privileged is None:
         return []
@@ -138,10 +165,8 @@ def _gap(summary: dict[str, Any]) -> str:
     if gap is None:
         return f"Its {name} is unknown, since the test rows give no two rates to compare."
     lower, upper = summary["test_gap_interval"]
-    outcome = f"{'meets' if summary['gap_limit_met'] else 'MISSES'} the limit of {limit:g}"
-    if not summary["gap_limit_met"] and lower <= limit:
-        outcome += ", though its interval reaches the limit"
-    if summary["gap_limit_met"] and not summary["beats_majority"]:
+    outcome = _VERDICTS[summary["gap_verdict"]].format(limit=limit)
+    if summary["gap_verdict"] == "met" and not summary["beats_majority"]:
         outcome += ", as a constant classifier also would"
     if unmeasured := summary["unmeasured_groups"]:
         outcome += f". That leaves out {listed(unmeasured)}, for want of test rows"

@@ -1,7 +1,7 @@
 """A model's figures on test rows. They have no noise, and are not private."""
 
 import math
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from fairpriv_jax.pipeline.release import Record
 from fairpriv_jax.workflows.run import Part, Run, majority_accuracy, majority_label
 
 UNKNOWN = "(unknown)"
+_SIDES: tuple[Literal["left", "right"], ...] = "left", "right"
 _METRICS = get_args(Metric)
 _RATES = "positive_rate", "true_positive_rate", "false_positive_rate"
 
@@ -28,7 +29,8 @@ def assess(
     test, names = run.test, run.test.table.layout.group_names
     named = model.layout.group_names
     model_groups = Coded(test.groups, names).recoded(named, other=len(named))
-    decisions = model.margins(test.table.values(model.layout.columns, test.rows), model_groups) > 0
+    logits = model.logits(test.table.values(model.layout.columns, test.rows), model_groups)
+    decisions = model.decider.margins(logits, model_groups) > 0
     counts = decision_counts(decisions, test)
     effective = [counts * _effective_shares(decisions, test, by_label) for by_label in (0, 1)]
     found = jax.device_get(_measured(*effective))
@@ -49,19 +51,22 @@ def assess(
     gap, *interval = gaps.set_index("metric").loc[budget.metric]
     compared = {"opportunity": _RATES[1:2], "odds": _RATES[1:]}.get(budget.metric, _RATES[:1])
     real = groups[:-1]
+    unmeasured = list(real.group[real[list(compared)].isna().any(axis=1)])
     used, expected = ([c.name for c in own.layout.columns] for own in (model, run.table))
     figures = {
         "test_accuracy": float((decisions == test.labels).mean()),
+        "test_auc": _auc(logits, test.labels),
         "test_gap": None if math.isnan(gap) else gap,
         "test_gap_interval": None if math.isnan(gap) else interval,
         "metric": budget.metric,
         "max_gap": budget.max_gap,
+        "gap_verdict": _verdict(interval, budget.max_gap, is_whole=not unmeasured),
         "gap_limit_met": gap <= budget.max_gap,
         "limit_feasible": record.feasible,
         "standards": {name: bool(met) for name, met in found["standards"].items()},
         "pooled_groups": list(real.group[real.pooled]),
         "unsupported_groups": [name for name in names if not limited.get(name.casefold(), True)],
-        "unmeasured_groups": list(real.group[real[list(compared)].isna().any(axis=1)]),
+        "unmeasured_groups": unmeasured,
         "unused_columns": [name for name in expected if name not in used],
         "unexpected_columns": [name for name in used if name not in expected],
         "majority_accuracy": majority_accuracy(run.training, test),
@@ -74,6 +79,23 @@ def decision_counts(decisions: np.ndarray, part: Part) -> np.ndarray:
     """`fairness.confusion` over the table's groups, and last the rows that have none."""
     count = len(part.table.layout.group_names) + 1
     return np.asarray(fairness.confusion(decisions, part.labels, part.groups, group_count=count))  # type: ignore[arg-type]
+
+
+def _verdict(interval: list[float], limit: float, *, is_whole: bool) -> str:
+    """`is_whole` is false if the interval leaves out a group."""
+    lower, upper = interval
+    if lower > limit:
+        return "missed"
+    return "met" if limit >= 1 or (upper <= limit and is_whole) else "cannot tell"
+
+
+def _auc(scores: np.ndarray, labels: np.ndarray) -> float | None:
+    """The chance that a positive row outscores a negative one, with ties as halves."""
+    negatives, positives = np.sort(scores[labels == 0]), np.sort(scores[labels == 1])
+    if not (len(negatives) and len(positives)):
+        return None
+    below = [np.searchsorted(negatives, positives, side).mean() for side in _SIDES]
+    return float(np.mean(below) / len(negatives))
 
 
 def _beats(decisions: np.ndarray, constant: bool, test: Part) -> bool:

@@ -60,7 +60,8 @@ class TrainedModel(Result):
     groups: pd.DataFrame
 
     def answers(self) -> Answers:
-        return on_training.answers(self.model, self.summary, self.groups, self.table.privileged)
+        figures = self.summary, self.gaps, self.groups
+        return on_training.answers(self.model, *figures, self.table.privileged)
 
     def settings(self) -> dict[str, dict[str, object]]:
         names = "delta", "metric", "max_gap", "group_blind", "seeded"
