@@ -20,7 +20,7 @@ from fairpriv_jax.fairness.scores import (
 )
 from fairpriv_jax.fairness.stages import Evidence
 
-_HISTOGRAM, _COMMON, _CORRECTION, _CHECK = 0.42, 0.1, 0.4, 0.08  # shares of the budget
+_HISTOGRAM, _COMMON, _CORRECTION, _CHECK = 5 / 11, 1 / 11, 4 / 11, 1 / 11  # shares of the budget
 _WINDOWS = {1: 1001, 2: 101}  # positions tried for each rate, by the number of rates
 _BIN_ERROR = 0.005  # in a rate, from taking a bin's scores as evenly spread
 

@@ -19,7 +19,7 @@ BOUNDS_SHARE, CATEGORIES_SHARE = 0.08, 0.15  # at most
 _SURVEY = 0.18  # at most, for both of those while some column's kind is unknown
 _SCALES = 0.05
 _BEFORE = 0.1  # for all stages before training
-_LIMIT = 0.15  # for the stage after training, or the counts during it
+_LIMIT = 0.165  # for the stage after training, or the counts during it
 
 # Shares of δ, for naming values that the user did not.
 _LABELS_DELTA, _GROUPS_DELTA, _CATEGORIES_DELTA = 0.05, 0.05, 0.15
