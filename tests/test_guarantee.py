@@ -1,5 +1,6 @@
 """Only what the user typed, the header and accounted noisy releases reach `release/`."""
 
+import functools
 import json
 import math
 import re
@@ -46,6 +47,11 @@ REFUSED = {
     "identifier 'case_no' repeats": {"case_no": "100007"},
     "two values": {"approved": "maybe"},
 }
+SETTINGS = {  # the table's options, the learner's, and the rows that the added person has
+    "rows": ({}, {}, 1),
+    "people": ({"person": "case_no"}, {}, 2000),
+    "a network": ({}, {"model": networks.MLP((8,)), "epochs": 3}, 1),
+}
 
 
 @pytest.fixture(scope="module")
@@ -55,13 +61,15 @@ def released(people, roles):
     table["case_no"] = (100_000 + table.index).astype(str)
     usual = ORDINARY | {"country": "Peru", "case_no": "999999"}
 
-    def values(row, seeds=12):
-        frame = table if row is None else pd.concat([table, pd.DataFrame([usual | row])])
-        options = train.TrainOptions(**roles)
-        loaded = fairpriv_jax.data.load(frame.reset_index(drop=True), **roles)
-        part, plan = run.Part(loaded, np.arange(len(frame))), train.make_plan(options)
+    def values(row, seeds=12, setting="rows"):
+        said, learning, each = SETTINGS[setting]
+        frame = pd.concat([table, table[:1000].assign(age="50")]) if said else table
+        frame = frame if row is None else pd.concat([frame, pd.DataFrame([usual | row] * each)])
+        loaded = fairpriv_jax.data.load(frame.reset_index(drop=True), **roles, **said)
+        plan = train.make_plan(train.TrainOptions(**learning))
         for seed in range(seeds):
-            yield dict(leaves(json.loads(train.fit_model(part, plan, seed, {})[0].to_json())))
+            model, _ = train.fit_model(run.Part(loaded, np.arange(len(frame))), plan, seed, {})
+            yield dict(leaves(json.loads(model.to_json())))
 
     return values
 
@@ -101,13 +109,14 @@ def giveaways(first, second):
 
 @pytest.fixture(scope="module")
 def without(released):
-    return list(released(None))
+    return functools.cache(lambda setting: list(released(None, setting=setting)))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ADDED)
-def test_no_part_of_the_release_tells_neighbouring_tables_apart(released, without, kind):
-    assert giveaways(without, released(ADDED[kind])) == []
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_no_part_of_the_release_tells_neighbouring_tables_apart(released, without, setting, kind):
+    assert giveaways(without(setting), released(ADDED[kind], setting=setting)) == []
 
 
 @pytest.mark.parametrize("cause", REFUSED)

@@ -211,3 +211,50 @@ def test_real_tables_under_any_header(shared, path, sep, group, people):
     assert hits_in(frame, group) == people
     opaque = {name: f"x{place}" for place, name in enumerate(frame)}
     assert hits_in(frame.rename(columns=opaque), opaque[group]) == [opaque[p] for p in people]
+
+
+def panel(rng, people, who):
+    """Each person keeps a sex, an age, a town and a degree, while their reading varies."""
+    kept = {"sex": 2, "x1": 60, "x2": 25, "x3": 4}
+    frame = pd.DataFrame({name: rng.integers(n, size=people)[who] for name, n in kept.items()})
+    return frame.assign(x4=rng.normal(size=len(who)))
+
+
+SHAPELESS = {
+    "short": lambda rng, n: sparse(rng, n, 1, 5 * n),
+    "skewed": lambda rng, n: rng.permutation(np.cumsum(1 + np.arange(n) // 50)),
+    "round": lambda rng, n: 100 * sparse(rng, n, 1, 5 * n),
+    "decimal": lambda rng, n: sparse(rng, n, 1, 10**5) / 1000,
+    "like a date": lambda rng, n: 1_500_000_000 + sparse(rng, n, 0, 10**8),
+    "a birthday": lambda rng, n: np.datetime64("1950") + sparse(rng, n, 0, 20_000).astype("m8[D]"),
+    "odd text": lambda rng, n: [f"{word(i)} #{i}/b (c)" for i in range(n)],
+}
+
+
+@pytest.mark.parametrize("kind", SHAPELESS)
+@pytest.mark.parametrize("name", ["x7", "score"])
+@pytest.mark.parametrize(("people", "repeats"), [(1000, 12), (30, 3000)])
+def test_people_are_found_by_the_traits_that_they_keep(kind, name, people, repeats, rng):
+    who = rng.permutation(np.append(np.arange(people), rng.integers(people, size=repeats)))
+    cells, frame = np.array(SHAPELESS[kind](rng, people))[who], panel(rng, people, who)
+    assert hits_in(frame.assign(**{name: cells}), "sex") == [name]
+    assert hits_in(frame.assign(**{name: cells}).astype(str), "sex") == [name]
+    assert hits_in(frame.assign(**{name: cells}).drop_duplicates(name), "sex") == []
+
+
+def test_a_common_placeholder_and_numbering_by_group_hide_no_one(rng):
+    who = rng.integers(500, size=900)
+    frame = panel(rng, 500, who)
+    frame["x7"] = frame.sex * 4000 + sparse(rng, 500, 1, 3000)[who]
+    frame.loc[rng.random(900) < 0.3, "x7"] = 7
+    assert hits_in(frame, "sex") == ["x7"]
+
+
+def test_columns_that_follow_from_one_another_are_no_people(rng):
+    age, day = rng.integers(18, 90, ROWS), rng.integers(300, size=ROWS)
+    ages = {"band": age // 25, "x1": age, "x2": 2020 - age, "x3": age**2, "x4": np.log(age)}
+    assert hits_in(pd.DataFrame(ages | {"x5": rng.random(ROWS)}), "band") == []
+    weather = {f"x{i}": rng.random(300)[day] for i in range(4)}
+    assert (
+        hits_in(pd.DataFrame(weather | {"sex": rng.integers(2, size=ROWS), "x5": age}), "sex") == []
+    )

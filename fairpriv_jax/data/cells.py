@@ -75,6 +75,26 @@ def as_arrow(column: pd.Series) -> pa.Array:
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
 
+def plain_text(column: pd.Series) -> pa.Array:
+    """Cells of any type, unpadded, with 12.0 as "12" and a missing one as "". It never fails."""
+    try:
+        cells = pa.array(column.array, from_pandas=True)
+        cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+        text = cells.cast(pa.large_string())
+    except (pa.ArrowException, OverflowError, UnicodeError):  # mixed or odd objects
+        cells = pa.array([str(cell).encode(errors="replace").decode() for cell in column])
+        text = cells.cast(pa.large_string())
+    if pa.types.is_float64(cells.type):  # Arrow writes a long whole number with an exponent
+        whole = cells.cast(pa.int64(), safe=False)
+        exact = pc.equal(whole.cast(pa.float64(), safe=False), cells)
+        text = pc.if_else(exact, whole.cast(pa.large_string()), text)
+    text = pc.ascii_trim(text.fill_null(""), ' \t"')
+    if pc.any(pc.ends_with(text, ".0")).as_py():
+        return pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
+    return text
+
+
 def trimmed(text: pa.Array) -> pa.Array:
     if pc.any(pc.match_substring(text, '"')).as_py():
         text = pc.replace_substring_regex(text, _PADDED_QUOTE, r"\1")

@@ -14,8 +14,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import special
 
-_SCREENED_ROWS = 2_000  # enough to tell more than _CATEGORIES values from fewer
-_TESTED_ROWS = 200_000  # bounds the time that a column's statistics take
+from fairpriv_jax.data.cells import plain_text
+from fairpriv_jax.data.traits import (
+    FEWEST_PEOPLE,
+    MANY_REPEATS,
+    SCREENED_ROWS,
+    SURE,
+    TESTED_ROWS,
+    keeper_of_traits,
+    some_rows,
+    trait_evidence,
+)
+
 _CATEGORIES = 500  # an ordinary category has up to a few hundred values
 _CHANCE = 1e-6  # rare enough for a table with thousands of columns
 
@@ -64,21 +74,21 @@ def repeating_identifiers(
 ) -> list[str]:
     """The candidates that seem to name a person in several rows. A missing group is -1."""
     wanted = set(map(str, candidates))
-    screened = frame.iloc[_some_rows(len(frame), _SCREENED_ROWS)]
+    screened = frame.iloc[some_rows(len(frame), SCREENED_ROWS)]
     found = [
         str(name)
         for (name, column), (_, sample) in zip(frame.items(), screened.items(), strict=True)
         if str(name) in wanted and column.dtype.kind not in "bcmM"
         if _repeats_people(frame, column, sample, groups)
     ]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(found)) or keeper_of_traits(frame, wanted, groups)
 
 
 def _repeats_people(
     frame: pd.DataFrame, column: pd.Series, sample: pd.Series, groups: np.ndarray
 ) -> bool:
     header = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(column.name)))
-    seen = Counter(_text(sample).to_pylist())
+    seen = Counter(plain_text(sample).to_pylist())
     values = [cell for cell in seen if len(cell) < 200 and not _PLACEHOLDER.fullmatch(cell)]
     probes = values[:: len(values) // 100 + 1]
     filled = sum(seen[cell] for cell in values)
@@ -116,23 +126,23 @@ def _repeats_people(
             return _repeats(column, _FULL_NAME)
 
     # What is left takes statistics, which cannot tell a few people from a few categories.
-    if len(values) < 20 or max(seen[cell] for cell in values) > 0.1 * filled:
+    if len(values) < FEWEST_PEOPLE or max(seen[cell] for cell in values) > 0.1 * filled:
         return False
-    rows = _some_rows(len(column), len(column) if len(values) > _CATEGORIES else _TESTED_ROWS)
+    rows = some_rows(len(column), len(column) if len(values) > _CATEGORIES else TESTED_ROWS)
     cells = column if len(rows) == len(column) else column.iloc[rows]
     numbered = _NUMBERED.fullmatch(probes[len(probes) // 2])
     prefix = numbered[1] if numbered and not integers else ""
     test: Callable[[np.ndarray, np.ndarray], bool]
     if integers or (prefix and mostly(re.compile(rf"{re.escape(prefix)}\d{{1,15}}").fullmatch)):
         numbers = _numbers(cells, prefix)
-        spread = np.unique(numbers[_some_rows(len(numbers), _SCREENED_ROWS)])
+        spread = np.unique(numbers[some_rows(len(numbers), SCREENED_ROWS)])
         spread = spread[spread > 0]
         # Plain numbers up to a hundred may be percentiles or ages, unless each is rare.
         several = len(values) > (_CATEGORIES if prefix else min(100, filled / 10))
         shape = _NUMBERED
         test = partial(_numbers_people, spread=spread, several=several, ordinary=ordinary)
     elif not ordinary and (names or (many and mostly(_WORDS.fullmatch))):
-        places = pc.index_in(_text(cells), pa.array(sorted(values), pa.large_string()))
+        places = pc.index_in(plain_text(cells), pa.array(sorted(values), pa.large_string()))
         numbers, shape, test = np.asarray(places, float), _ANYTHING, _keeps_its_group
     else:
         return False
@@ -165,7 +175,8 @@ def _numbers_people(
     bend = np.abs((spread - spread[0]) / np.ptp(spread) - np.linspace(0, 1, len(spread))).max()
     assigned = bend < 0.05 + 1.6 / np.sqrt(len(spread)) or spread[len(spread) // 2] >= 1e7
     # Survey weights nearly keep their group too, and it takes many repeats to see the difference.
-    if (assigned or len(numbers) - len(values) > 1_000) and _keeps_its_group(numbers, groups):
+    is_enough = assigned or len(numbers) - len(values) > MANY_REPEATS
+    if is_enough and _keeps_its_group(numbers, groups):
         return True
     if ordinary or not assigned:
         return False
@@ -178,19 +189,7 @@ def _numbers_people(
 
 
 def _keeps_its_group(numbers: np.ndarray, groups: np.ndarray) -> bool:
-    """Equal values share a group and the next value need not, unlike ages in age bands."""
-    numbers, groups = numbers[groups >= 0], groups[groups >= 0]
-    order = np.argsort(numbers)
-    equal = np.diff(numbers[order]) == 0
-    changes = np.diff(groups[order]) != 0
-    if equal.all() or not equal.any():
-        return False
-    chance = 1 - np.sum((np.bincount(groups) / len(groups)) ** 2)  # that two rows' groups differ
-    return bool(
-        (1 - chance) ** equal.sum() < _CHANCE**2  # squared, since misrecorded groups are allowed
-        and changes[equal].mean() < 0.04 * chance  # real patients: 0.02; Adult's weights: 0.1
-        and changes[~equal].mean() > 0.4 * chance
-    )
+    return trait_evidence(numbers, groups) > SURE
 
 
 def _repeats_beyond_chance(values: np.ndarray, counts: np.ndarray) -> bool:
@@ -215,7 +214,7 @@ def _fills_its_range(values: np.ndarray, counts: np.ndarray) -> bool:
 
 def _repeats(column: pd.Series, shape: re.Pattern[str]) -> bool:
     """Whether a cell of that shape, and no placeholder, occurs twice."""
-    text = _text(column)
+    text = plain_text(column)
     # Sorting a mix of each cell's two ends clears most cells, far faster than counting them.
     padded = pc.ascii_lpad(text, 8).cast(pa.large_binary())
     ends = (pc.binary_slice(padded, *end).cast(pa.binary(8)) for end in [(0, 8), (-8, 2**31)])
@@ -230,19 +229,13 @@ def _repeats(column: pd.Series, shape: re.Pattern[str]) -> bool:
     return any(shape.fullmatch(cell) and not _PLACEHOLDER.fullmatch(cell) for cell in repeated)
 
 
-def _some_rows(rows: int, most: int) -> np.ndarray:
-    if rows <= most:
-        return np.arange(rows)
-    return np.unique(np.random.default_rng(0).integers(rows, size=most))
-
-
 def _middle(numbers: np.ndarray) -> np.ndarray:
     """Places of a limited range of values. A sample of rows would part the repeats."""
     places = np.flatnonzero(numbers > 0)
-    if len(places) <= _TESTED_ROWS:
+    if len(places) <= TESTED_ROWS:
         return places
-    half = _TESTED_ROWS / len(places) / 2
-    sample = numbers[places[_some_rows(len(places), _SCREENED_ROWS)]]
+    half = TESTED_ROWS / len(places) / 2
+    sample = numbers[places[some_rows(len(places), SCREENED_ROWS)]]
     low, high = np.quantile(sample, [0.5 - half, 0.5 + half])
     return np.flatnonzero((numbers >= low) & (numbers <= high))
 
@@ -250,7 +243,7 @@ def _middle(numbers: np.ndarray) -> np.ndarray:
 def _copies(others: pd.DataFrame, rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """Which rows equal an earlier one, judged by the numbers and a few dozen columns."""
     part = others.iloc[:, :: others.shape[1] // 32 + 1].iloc[rows]
-    columns = [c if c.dtype.kind in "iuf" else _text(c).to_pandas() for _, c in part.items()]
+    columns = [c if c.dtype.kind in "iuf" else plain_text(c).to_pandas() for _, c in part.items()]
     codes = pd.DataFrame({place: pd.factorize(c)[0] for place, c in enumerate(columns)})
     if 2 * len(codes.drop_duplicates()) < len(np.unique(numbers)):
         return np.zeros(len(rows), bool)  # the other columns say too little to tell
@@ -261,25 +254,5 @@ def _numbers(column: pd.Series, prefix: str = "") -> np.ndarray:
     """The whole number after the prefix, or NaN."""
     if column.dtype.kind in "iuf":
         return column.to_numpy(float, na_value=np.nan)
-    text = pc.replace_substring(_text(column), prefix, "") if prefix else _text(column)
+    text = pc.replace_substring(plain_text(column), prefix, "") if prefix else plain_text(column)
     return np.asarray(pc.if_else(pc.ascii_is_decimal(text), text, None).cast(pa.float64()))
-
-
-def _text(column: pd.Series) -> pa.Array:
-    """Cells without padding, with 12.0 as "12" and a missing one as ""."""
-    try:
-        cells = pa.array(column.array, from_pandas=True)
-        cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-        cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
-        text = cells.cast(pa.large_string())
-    except (pa.ArrowException, OverflowError, UnicodeError):  # mixed or odd objects
-        cells = pa.array([str(cell).encode(errors="replace").decode() for cell in column])
-        text = cells.cast(pa.large_string())
-    if pa.types.is_float64(cells.type):  # Arrow writes a long whole number with an exponent
-        whole = cells.cast(pa.int64(), safe=False)
-        exact = pc.equal(whole.cast(pa.float64(), safe=False), cells)
-        text = pc.if_else(exact, whole.cast(pa.large_string()), text)
-    text = pc.ascii_trim(text.fill_null(""), ' \t"')
-    if pc.any(pc.ends_with(text, ".0")).as_py():
-        return pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
-    return text
