@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from fairpriv_jax import pipeline, privacy
-from fairpriv_jax.pipeline import bounds, evidence, facts, fit, ledger, release
-from fairpriv_jax.privacy.dpsgd import continue_dp_sgd
+from fairpriv_jax.pipeline import bounds, evidence, facts, fit, ledger
+from fairpriv_jax.privacy import dp_sgd
 
 pytestmark = pytest.mark.slow
 
@@ -19,14 +19,12 @@ def test_the_audit_finds_no_more_than_the_stated_epsilon():
 
 def unclipped(*arguments, mechanism, max_grad_norm, **options):
     same_noise = replace(mechanism, noise_multiplier=mechanism.noise_multiplier / 1e3)
-    return continue_dp_sgd(
-        *arguments, mechanism=same_noise, max_grad_norm=1e3 * max_grad_norm, **options
-    )
+    return dp_sgd(*arguments, mechanism=same_noise, max_grad_norm=1e3 * max_grad_norm, **options)
 
 
 def quarter_noise(*arguments, mechanism, **options):
     quiet = replace(mechanism, noise_multiplier=mechanism.noise_multiplier / 4)
-    return continue_dp_sgd(*arguments, mechanism=quiet, **options)
+    return dp_sgd(*arguments, mechanism=quiet, **options)
 
 
 def exact_bounds(allowance, columns, share, people):
@@ -50,8 +48,8 @@ def faint_counts(allowance, request, rounds, drawn=evidence._drawn):
 @pytest.mark.parametrize(
     ("part", "module", "name", "fault"),
     [
-        ("scores", fit, "continue_dp_sgd", unclipped),
-        ("scores", fit, "continue_dp_sgd", quarter_noise),
+        ("scores", fit, "dp_sgd", unclipped),
+        ("scores", fit, "dp_sgd", quarter_noise),
         ("bounds", bounds, "_knots", exact_bounds),
         ("categories", bounds, "common_names", exact_names),
         ("groups", facts, "common_names", exact_names),
@@ -64,7 +62,6 @@ def test_the_audit_catches_a_planted_fault(monkeypatch, part, module, name, faul
     monkeypatch.setattr(module, name, fault)
     if module is fit:  # new functions, so that this is traced anew and no other test gets it
         monkeypatch.setattr(fit, "_train", fit._train.__wrapped__)
-        monkeypatch.setattr(release, "fit_job", lambda *arguments: fit.fit_job(*arguments))
     assert pipeline.audit(jax.random.key(0), epsilon=1.0, parts=[part])[part] > 1.0
 
 

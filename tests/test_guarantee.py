@@ -1,6 +1,7 @@
 """Only what the user typed, the header and accounted noisy releases reach `release/`."""
 
 import functools
+import inspect
 import json
 import math
 import re
@@ -17,9 +18,9 @@ from pyarrow import parquet
 import fairpriv_jax
 from fairpriv_jax import InputError, networks, privacy
 from fairpriv_jax.model import Numeric
-from fairpriv_jax.pipeline import facts, fit, ledger, release
+from fairpriv_jax.pipeline import facts, fit, ledger
+from fairpriv_jax.privacy import dp_sgd
 from fairpriv_jax.privacy.discrete import ROUNDING_VARIANCE
-from fairpriv_jax.privacy.dpsgd import continue_dp_sgd
 from fairpriv_jax.privacy.noise import tail_delta
 from fairpriv_jax.workflows import run, train
 
@@ -159,7 +160,7 @@ def test_the_noise_that_is_drawn_adds_up_to_the_stated_budget(people, roles, mon
     """Watches each release as it runs, and composes them without the ledger."""
     precisions, laplace, steps = [], [], []
     release_counts, count = ledger.Allowance.release, fit.NoisyEvidence.count
-    draw, discrete_laplace, fit_job = ledger.discrete_gaussian, ledger.discrete_laplace, fit.fit_job
+    draw, discrete_laplace = ledger.discrete_gaussian, ledger.discrete_laplace
 
     def on_the_host(self, histograms, share=1.0, *, unit=1):
         def drawn(stream, std, shape):
@@ -183,7 +184,7 @@ def test_the_noise_that_is_drawn_adds_up_to_the_stated_budget(people, roles, mon
 
     def training(*arguments, mechanism, **keywords):
         jax.debug.callback(lambda own: steps.append(jax.tree.map(float, own)), mechanism)
-        return continue_dp_sgd(*arguments, mechanism=mechanism, **keywords)
+        return dp_sgd(*arguments, mechanism=mechanism, **keywords)
 
     def counting(stream, scale, shape):
         laplace.append(1 / scale)
@@ -192,10 +193,10 @@ def test_the_noise_that_is_drawn_adds_up_to_the_stated_budget(people, roles, mon
     monkeypatch.setattr(ledger.Allowance, "release", on_the_host)
     monkeypatch.setattr(ledger, "discrete_laplace", counting)
     monkeypatch.setattr(fit.NoisyEvidence, "count", in_a_stage)
-    monkeypatch.setattr(fit, "continue_dp_sgd", training)
+    monkeypatch.setattr(fit, "dp_sgd", training)
     # New functions, so that no program with these spies is used again, nor an old one here.
-    monkeypatch.setattr(fit, "_train", fit._train.__wrapped__)
-    monkeypatch.setattr(release, "fit_job", lambda *arguments: fit_job(*arguments))
+    for name in "_train", "_train_blind", "_fit_stage", "_fit_before":
+        monkeypatch.setattr(fit, name, functools.partial(inspect.unwrap(getattr(fit, name))))
     statement = fairpriv_jax.train(people, test=people, **roles, **options).model.statement
     jax.effects_barrier()
 

@@ -73,7 +73,7 @@ def _keeps_traits(values: np.ndarray, groups: np.ndarray, traits: list[np.ndarra
     evidence = [trait_evidence(values, trait) for trait in traits]
     if len(values) - people > MANY_REPEATS:
         return max([trait_evidence(values, groups), *evidence]) > SURE
-    return np.count_nonzero(evidence) >= _FEWEST_TRAITS and sum(evidence) > SURE
+    return sum(own > 0 for own in evidence) >= _FEWEST_TRAITS and sum(evidence) > SURE
 
 
 def _changes(values: np.ndarray, trait: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

@@ -5,14 +5,14 @@ use, and a fitted stage holds no row's values.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import field
 from typing import Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from fairpriv_jax.core import Scalar
+from fairpriv_jax.core import STATIC, Scalar, pytree
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.errors import require
 
@@ -122,7 +122,7 @@ class Stage(Protocol[_Fitted]):
         """Learns from the rows, through `evidence` alone."""
 
 
-@dataclass(frozen=True)
+@pytree
 class Exact:
     """`Evidence` without noise, for fitting a stage where privacy is no concern.
 
@@ -139,7 +139,7 @@ class Exact:
     """
 
     dataset: Dataset
-    group_count: int
+    group_count: int = field(metadata=STATIC)
     knots: Float[Array, "columns knots"] | None = None
     counted: Bool[Array, " rows"] | None = None
 

@@ -1,8 +1,8 @@
 """The compiled part of the pipeline: stages before training, DP-SGD, and the stage after it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from fairpriv_jax import fairness
-from fairpriv_jax.core import STATIC, Scalar, pytree
+from fairpriv_jax.core import STATIC, Scalar, is_traceable, pytree
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.fairness import (
     Evidence,
@@ -20,6 +20,7 @@ from fairpriv_jax.fairness import (
     Measured,
     Multipliers,
     Rule,
+    Stage,
     Thresholds,
     Transform,
 )
@@ -28,8 +29,7 @@ from fairpriv_jax.pipeline.budget import Stages
 from fairpriv_jax.pipeline.evidence import NoiseSource, NoisyEvidence
 from fairpriv_jax.pipeline.fitted import decided, transformed
 from fairpriv_jax.pipeline.learners.protocol import Trainable
-from fairpriv_jax.privacy import Mechanism
-from fairpriv_jax.privacy.dpsgd import Checkpoint, continue_dp_sgd
+from fairpriv_jax.privacy import Mechanism, dp_sgd
 
 ROUNDS = 30  # of training, each followed by counts, when the limit is met during training
 _ACCURACY_SHARE = 0.15  # of each round's counts
@@ -68,6 +68,11 @@ class Job:
     group_count: int = field(metadata=STATIC)
 
 
+class Checkpoint(NamedTuple):
+    params: PyTree
+    optimizer: optax.OptState
+
+
 class Fitted(NamedTuple):
     transforms: tuple[Transform, ...]
     params: PyTree
@@ -85,23 +90,21 @@ class Round(NamedTuple):
 def fit_job(key: PRNGKeyArray, job: Job) -> Fitted:
     """Guarantee: unless a stage `reads_rows`, they are read only by DP-SGD and noisy counts.
 
-    It can be compiled and swept when all stages are pytrees and none reads rows.
+    It can be compiled and swept when all stages are pytrees and none reads rows. Called alone, it
+    compiles DP-SGD and each stage apart, so that runs which differ in one still share the others.
     """
-    stages, rows, transforms = job.stages, job.rows, []
+    job, stages, transforms = replace(job, rows=jax.device_put(job.rows)), job.stages, []
     for stage, noise in zip(stages.before, job.before_noise, strict=True):
-        seen = replace(rows, features=rows.features[:, job.numeric])
-        exact = Exact(seen, job.group_count, stage_knots(len(job.numeric)), job.counted)
-        fitted = stage.fit(NoisyEvidence(exact, noise.opened(), reads_rows=stage.reads_rows))
-        rows = transformed(rows, fitted, job.numeric, job.group_count, alone=not stage.reads_rows)
+        seen = Exact(job.rows, job.group_count, stage_knots(len(job.numeric)), job.counted)
+        fitted, rows = _compiled(_fit_before, stage, noise)(stage, noise, seen, job.numeric)
+        job = replace(job, rows=rows)
         transforms.append(fitted)
-    job = replace(job, rows=rows)
     if stages.after is None:
-        return Fitted(tuple(transforms), *_train_blind(key, job))
-    params = _train(key, job.descent, rows)
-    evidence = NoisyEvidence(
-        _scored(job, params), job.limit_noise.opened(), reads_rows=stages.after.reads_rows
-    )
-    return Fitted(tuple(transforms), params, stages.after.fit(evidence))
+        alone = replace(job, stages=replace(stages, before=()), before_noise=())
+        return Fitted(tuple(transforms), *_train_blind(key, alone))
+    params, given = _train(key, job.descent, job.rows), (stages.after, job.limit_noise)
+    rule = _compiled(_fit_stage, *given)(*given, _scored(job, params))
+    return Fitted(tuple(transforms), params, rule)
 
 
 def run_trial(key: PRNGKeyArray, run: tuple[Job, Sequence[Dataset]]) -> list[Bool[Array, " rows"]]:
@@ -130,12 +133,30 @@ def count_round(limit: Limit, evidence: Evidence) -> Round:
     return Round(measured, right, jnp.asarray(std))
 
 
+def _compiled(function: Callable, *arguments: PyTree) -> Callable:
+    return jax.jit(function) if is_traceable(arguments) else function
+
+
+def _fit_stage(stage: Stage, noise: NoiseSource, exact: Exact) -> Any:
+    return stage.fit(NoisyEvidence(exact, noise.opened(), reads_rows=stage.reads_rows))
+
+
+def _fit_before(
+    stage: Stage, noise: NoiseSource, exact: Exact, numeric: Array
+) -> tuple[Transform, Dataset]:
+    rows = exact.dataset
+    seen = replace(exact, dataset=replace(rows, features=rows.features[:, numeric]))
+    fitted = _fit_stage(stage, noise, seen)
+    return fitted, transformed(rows, fitted, numeric, exact.group_count, alone=not stage.reads_rows)
+
+
 @jax.jit
 def _train(key: PRNGKeyArray, descent: Descent, rows: Dataset) -> PyTree:
     start_key, key = jax.random.split(key)
     return _descend(key, descent, rows, _started(start_key, descent), rounds=1).params
 
 
+@jax.jit
 def _train_blind(key: PRNGKeyArray, job: Job) -> tuple[PyTree, Rule]:
     """Trains in rounds. After each, a noisy count of decisions moves the groups' multipliers."""
     limit, named = job.stages.limit, job.rows.groups < job.group_count
@@ -184,10 +205,10 @@ def _descend(
     key: PRNGKeyArray, descent: Descent, rows: Dataset, start: Checkpoint, rounds: int
 ) -> Checkpoint:
     """Runs one of `rounds` equal parts of the DP-SGD."""
-    return continue_dp_sgd(
+    reached = dp_sgd(
         key,
         descent.trainable.module(),
-        start,
+        start.params,
         rows.features,
         rows.labels,
         optimizer=_optimizer(descent),
@@ -198,7 +219,9 @@ def _descend(
         members=descent.members,
         count=descent.people,
         batch_size=descent.batch_size,
+        optimizer_state=start.optimizer,
     )
+    return Checkpoint(*reached)
 
 
 def _scored(job: Job, params: PyTree) -> Exact:

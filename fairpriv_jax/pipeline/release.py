@@ -85,8 +85,7 @@ def train_model(
     The model's statement then has no ε.
     """
     ready, stages = prepare(key, table, rows, plan), plan.stages
-    fit = jax.jit(fit_job) if is_traceable(ready.job) else fit_job
-    fitted = jax.device_get(fit(key, ready.job))
+    fitted = jax.device_get(fit_job(key, ready.job))
     require(
         all((abs(leaf) < _DIVERGED).all() for leaf in jax.tree.leaves(fitted.params)),
         "Training diverged. Lower the learning rate.",

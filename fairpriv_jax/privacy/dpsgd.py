@@ -25,11 +25,6 @@ _MOST_PACKED = 256
 _MOST_VECTORS, _MOST_IMAGES = 1152, 16  # in a microbatch
 
 
-class Checkpoint(NamedTuple):
-    params: PyTree
-    optimizer: optax.OptState
-
-
 class _State(NamedTuple):
     params: PyTree
     optimizer: optax.OptState
@@ -77,6 +72,7 @@ def dp_sgd(
     members: Int[Array, "people rows"] | None = None,
     count: int | Array | None = None,
     batch_size: Scalar | None = None,
+    optimizer_state: optax.OptState | None = None,
 ) -> PyTree:
     """Trains `params` by DP-SGD. Call it under `jax.jit`, and `jax.vmap` for a sweep.
 
@@ -105,9 +101,10 @@ def dp_sgd(
             rows, and the guarantee is for adding or removing one person.
         count: Only so many rows, or people, are sampled. Any after them are padding.
         batch_size: The divisor of each noisy sum. By default, the sample rate times `count`.
+        optimizer_state: The state to go on from. Each call needs a new key, and spends its own ε.
 
     Returns:
-        The trained parameters.
+        The trained parameters. Given an `optimizer_state`, a pair of them and the new state.
 
     Example:
         >>> x, model = np.linspace(-1, 1, 1000)[:, None], networks.logistic_regression()
@@ -120,44 +117,7 @@ def dp_sgd(
         ...     )
         >>> params = train(privacy.secret_key(), privacy.Mechanism(1.0, 0.05, 99))  # doctest: +SKIP
     """
-    trained, _ = continue_dp_sgd(
-        key,
-        model,
-        Checkpoint(params, optimizer.init(params)),
-        features,
-        labels,
-        optimizer=optimizer,
-        mechanism=mechanism,
-        max_grad_norm=max_grad_norm,
-        microbatch_size=microbatch_size,
-        loss=loss,
-        weights=weights,
-        members=members,
-        count=count,
-        batch_size=batch_size,
-    )
-    return trained
-
-
-def continue_dp_sgd(
-    key: PRNGKeyArray,
-    model: nn.Module,
-    start: Checkpoint,
-    features: Float[Array, "rows ..."],
-    labels: Array,
-    *,
-    optimizer: optax.GradientTransformation,
-    mechanism: Mechanism,
-    max_grad_norm: Scalar,
-    microbatch_size: int,
-    loss: Loss = logistic_loss,
-    weights: Float[Array, " rows"] | None = None,
-    members: Int[Array, "people rows"] | None = None,
-    count: int | Array | None = None,
-    batch_size: Scalar | None = None,
-) -> Checkpoint:
-    """`dp_sgd` that keeps the optimiser's state. Each call needs a new key, and spends ε."""
-    params, first_state = start
+    first_state = optimizer.init(params) if optimizer_state is None else optimizer_state
     chex.assert_equal_shape_prefix([features, labels], 1)
     count = len(features if members is None else members) if count is None else count
     batch_size = mechanism.sample_rate * count if batch_size is None else batch_size
@@ -191,12 +151,12 @@ def continue_dp_sgd(
         total = optax.tree.add(state.total, pack(clipped))
         noisy = optax.tree.add(total, noise if flat.size <= _MOST_PACKED else unravel(noise))
         gradient = unpack(params, optax.tree.scale(1 / batch_size, noisy))
-        updates, optimizer_state = optimizer.update(
+        updates, next_state = optimizer.update(
             gradient, unpack(first_state, state.optimizer), current
         )
         stepped = _State(
             optax.apply_updates(state.params, pack(updates)),
-            pack(optimizer_state),
+            pack(next_state),
             optax.tree.zeros_like(total),
             state.step + 1,
         )
@@ -235,7 +195,8 @@ def continue_dp_sgd(
     state, *_ = jax.lax.while_loop(
         lambda c: c[0].step < mechanism.steps, run_block, (state, zero, zero)
     )
-    return Checkpoint(unpack(params, state.params), unpack(first_state, state.optimizer))
+    trained = unpack(params, state.params)
+    return trained if optimizer_state is None else (trained, unpack(first_state, state.optimizer))
 
 
 def _packing(params: PyTree, flatten: bool) -> tuple[Callable, Callable]:
