@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 NAMES = ["dpsgd", "accounting", "stages", "proposal", "chernoff", "sweeps", "predict", "commands"]
-LONG = ["training", "people", "learners", "limits", "gdp"]
+LONG = ["training", "people", "learners", "tables", "limits", "blind", "gdp"]
 LONG += ["hypervolume", "searches", "accuracy", "scale"]
 
 
@@ -24,15 +24,14 @@ def main() -> int:
     )
     parser.add_argument("--quick", action="store_true", help="rehearse gpu, on any device")
     parser.add_argument(
-        "--diabetes", type=Path, metavar="FILE", help="UCI's Diabetes 130-US Hospitals, for people"
+        "--data", type=Path, metavar="DIR", help="public tables, for tables and people"
     )
     given = parser.parse_args()
     name = given.name
-    if given.diabetes and not given.diabetes.is_file():
-        parser.error(f"--diabetes {given.diabetes} is not a file.")
-    if name == "people" and not given.diabetes:
-        print("Skipped. Give the CSV file of UCI's Diabetes 130-US Hospitals as --diabetes FILE.")
-        return 0
+    if given.data and not given.data.is_dir():
+        parser.error(f"--data {given.data} is not a folder.")
+    if name == "people" and not (given.data and any(given.data.rglob("diabetes.csv.gz"))):
+        parser.error("Give --data, a folder that holds UCI's diabetes.csv.gz.")
     if name is None:  # a process for each, so that one's compiled programs do not help the next
         return max(subprocess.call([sys.executable, "-m", "benchmarks", each]) for each in NAMES)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave room for the peers
@@ -44,7 +43,7 @@ def main() -> int:
     if name == "gpu":
         return importlib.import_module("benchmarks.gpu").main(given.quick)
     measure = importlib.import_module(f"benchmarks.{name}").measure
-    arguments = [given.diabetes] if name == "people" else []
+    arguments = [given.data] if name in ("people", "tables") else []
     try:
         show(measure.__doc__, measure(*arguments))
     except ModuleNotFoundError as error:

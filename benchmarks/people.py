@@ -50,9 +50,9 @@ def _aucs(stays: pd.DataFrame, seed: int) -> dict[str, float]:
     return found
 
 
-def measure(diabetes: Path) -> Iterator[Row]:
+def measure(folder: Path) -> Iterator[Row]:
     """Training by person, and on each patient's first row: AUC on held-out patients, at ε = 1"""
-    stays, runs = read_stays(diabetes), []
+    stays, runs = read_stays(next(folder.rglob("diabetes.csv.gz"))), []
     for seed in SEEDS:
         runs.append(_aucs(stays, seed))
         yield {"seed": seed, **{name: f"{value:.2f}" for name, value in runs[-1].items()}}

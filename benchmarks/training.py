@@ -12,7 +12,14 @@ from fairpriv_jax import data, fairness
 from fairpriv_jax.dataset import Dataset
 
 SEEDS = range(700, 705)
-ADULT = [(1.0, 0.01, False), (1.0, 0.05, False), (0.1, 0.05, False), (1.0, 0.01, True)]
+ADULT = [  # ε, the metric and its limit, and whether it is group-blind
+    (1.0, "parity", 0.01, False),
+    (1.0, "parity", 0.05, False),
+    (0.1, "parity", 0.05, False),
+    (1.0, "parity", 0.01, True),
+    (1.0, "parity", 0.051, True),
+    (1.0, "odds", 0.046, True),
+]
 # Rows, numeric columns, categorical columns, groups, and the true logit's standard deviation.
 TABLES = [
     (20_000, 4, 2, 2, 2),
@@ -81,10 +88,17 @@ def _means(table: str, frame: pd.DataFrame, beside_plain: bool, **options: objec
 def measure() -> Iterator[Row]:
     """Trained models: mean test figures over five 80/20 splits"""
     adult, schema = data.load("adult").frame, "adult"
-    for epsilon, gap, blind in ADULT:
-        name = f"Adult, ε {epsilon:g}, gap {gap:g}" + ", group-blind" * blind
+    for epsilon, metric, gap, blind in ADULT:
+        name = f"Adult, ε {epsilon:g}, {metric} gap {gap:g}" + ", group-blind" * blind
         yield _means(
-            name, adult, False, schema=schema, epsilon=epsilon, max_gap=gap, group_blind=blind
+            name,
+            adult,
+            False,
+            schema=schema,
+            epsilon=epsilon,
+            metric=metric,
+            max_gap=gap,
+            group_blind=blind,
         )
     for seed, shape in enumerate(TABLES, 800):
         name = "{:,} rows, {} numeric and {} categorical columns, {} groups".format(*shape)

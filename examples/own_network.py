@@ -23,12 +23,14 @@ class Residual(nn.Module):
         return nn.Dense(1)(nn.gelu(hidden))
 
 
-# A dose works when it suits the weight. No model that adds up a score for each column sees that.
+# A dose works when it suits the weight and the age. A scorecard sees at most two columns at once.
 generator, count = np.random.default_rng(0), 12_000
 weight, dose = generator.normal(75, 12, count), generator.normal(300, 60, count)
-suits = abs(dose - 4 * weight) < generator.normal(50, 10, count)
+age = generator.normal(50, 15, count)
+suits = abs(dose - 4 * weight + 4 * (age - 50)) < generator.normal(50, 10, count)
 sex = generator.choice(["female", "male"], count)
-patients = pd.DataFrame({"weight": weight, "dose": dose, "sex": sex, "recovered": suits})
+patients = pd.DataFrame({"weight": weight, "age": age, "dose": dose, "sex": sex})
+patients["recovered"] = suits
 roles = {"label": "recovered", "positive": True, "group": "sex"}
 
 scorecard = fairpriv_jax.train(patients, **roles)

@@ -1,11 +1,12 @@
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
 
 from fairpriv_jax import pipeline, privacy
-from fairpriv_jax.pipeline import bounds, evidence, facts, fit, ledger
+from fairpriv_jax.pipeline import bounds, descent, evidence, facts, fit, ledger
 from fairpriv_jax.privacy import dp_sgd
 
 pytestmark = pytest.mark.slow
@@ -48,8 +49,8 @@ def faint_counts(allowance, request, rounds, drawn=evidence._drawn):
 @pytest.mark.parametrize(
     ("part", "module", "name", "fault"),
     [
-        ("scores", fit, "dp_sgd", unclipped),
-        ("scores", fit, "dp_sgd", quarter_noise),
+        ("scores", descent, "dp_sgd", unclipped),
+        ("scores", descent, "dp_sgd", quarter_noise),
         ("bounds", bounds, "_knots", exact_bounds),
         ("categories", bounds, "common_names", exact_names),
         ("groups", facts, "common_names", exact_names),
@@ -60,8 +61,8 @@ def faint_counts(allowance, request, rounds, drawn=evidence._drawn):
 )
 def test_the_audit_catches_a_planted_fault(monkeypatch, part, module, name, fault):
     monkeypatch.setattr(module, name, fault)
-    if module is fit:  # new functions, so that this is traced anew and no other test gets it
-        monkeypatch.setattr(fit, "_train", fit._train.__wrapped__)
+    if module is descent:  # new functions, so that this is traced anew and no other test gets it
+        monkeypatch.setattr(fit, "trained", jax.jit(partial(fit.trained.__wrapped__)))
     assert pipeline.audit(jax.random.key(0), epsilon=1.0, parts=[part])[part] > 1.0
 
 

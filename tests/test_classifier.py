@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from fairlearn.metrics import demographic_parity_difference
@@ -54,9 +55,9 @@ def test_group_thresholds_clone_route_and_pickle(xyg):
         < 0.07
     )
     assert 0.99 < fitted.epsilon_ <= 1
-    assert (
-        fitted.classes_[fitted.predict_proba(x, sensitive_features=groups).argmax(1)] == predictions
-    ).all()
+    chances = fitted.predict_proba(x, sensitive_features=groups)[:, 1]
+    errors = (chances - (y == fitted.classes_[1])).groupby(pd.qcut(chances, 10)).mean()
+    assert errors.abs().mean() < 0.03
     np.testing.assert_array_equal(
         fairpriv_jax.predict(fitted.model_, (x, groups)).prediction, predictions
     )

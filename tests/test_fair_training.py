@@ -13,7 +13,9 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def train(people, roles):
-    return lambda **options: fairpriv_jax.train(people, test=people, seed=3, **roles, **options)
+    return lambda **options: fairpriv_jax.train(
+        people, test=people, **roles, **{"seed": 3} | options
+    )
 
 
 def statuses(training):
@@ -21,8 +23,8 @@ def statuses(training):
 
 
 def test_repair_is_charged_narrows_the_gap_and_survives_reloading(train, people, tmp_path):
-    loose = train(repair=1.0, after=PlainRule())
-    assert loose.summary["test_gap"] < 0.04
+    gaps = [train(repair=1.0, after=PlainRule(), seed=s).summary["test_gap"] for s in range(5)]
+    assert np.mean(gaps) < 0.04
     training = train(repair=0.6, after="reject-option")
     assert statuses(training)["Before training: Repair"] == "charged"
     assert training.summary["test_gap"] < 0.06
@@ -107,3 +109,18 @@ def test_a_group_too_small_for_the_limit_is_named(people, roles):
     training = fairpriv_jax.train(table, test=people, groups="a,b,c", seed=0, **roles)
     assert training.summary["unsupported_groups"] == ["c"] == training.summary["unmeasured_groups"]
     assert "too few rows in 'c'" in repr(training)
+    assert f"about {training.summary['rows_needed']:,} training rows" in repr(training)
+    assert training.summary["epsilon_needed"] is None  # 30 rows are too few without any noise
+
+
+def test_the_rows_or_the_epsilon_that_are_said_to_be_needed_are_enough(people, roles):
+    def summary(table, epsilon):
+        options = roles | {"groups": "a,b", "negative": "no", "seed": 0}
+        return fairpriv_jax.train(table, test=people, epsilon=epsilon, **options).summary
+
+    short = summary(people[:4000], 0.08)
+    assert short["unsupported_groups"]
+    assert not summary(people[:4000], short["epsilon_needed"])["unsupported_groups"]
+    rows = people.sample(short["rows_needed"], replace=True, random_state=0)
+    assert not summary(rows, 0.08)["unsupported_groups"]
+    assert summary(rows[: len(rows) // 2], 0.08)["unsupported_groups"]

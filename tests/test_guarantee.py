@@ -18,7 +18,7 @@ from pyarrow import parquet
 import fairpriv_jax
 from fairpriv_jax import InputError, networks, privacy
 from fairpriv_jax.model import Numeric
-from fairpriv_jax.pipeline import facts, fit, ledger
+from fairpriv_jax.pipeline import descent, evidence, facts, fit, ledger
 from fairpriv_jax.privacy import dp_sgd
 from fairpriv_jax.privacy.discrete import ROUNDING_VARIANCE
 from fairpriv_jax.privacy.noise import tail_delta
@@ -159,7 +159,7 @@ def test_that_comparison_finds_a_leak(released, monkeypatch, module, name, fault
 def test_the_noise_that_is_drawn_adds_up_to_the_stated_budget(people, roles, monkeypatch, options):
     """Watches each release as it runs, and composes them without the ledger."""
     precisions, laplace, steps = [], [], []
-    release_counts, count = ledger.Allowance.release, fit.NoisyEvidence.count
+    release_counts, count = ledger.Allowance.release, evidence.NoisyEvidence.count
     draw, discrete_laplace = ledger.discrete_gaussian, ledger.discrete_laplace
 
     def on_the_host(self, histograms, share=1.0, *, unit=1):
@@ -192,11 +192,13 @@ def test_the_noise_that_is_drawn_adds_up_to_the_stated_budget(people, roles, mon
 
     monkeypatch.setattr(ledger.Allowance, "release", on_the_host)
     monkeypatch.setattr(ledger, "discrete_laplace", counting)
-    monkeypatch.setattr(fit.NoisyEvidence, "count", in_a_stage)
-    monkeypatch.setattr(fit, "dp_sgd", training)
+    monkeypatch.setattr(evidence.NoisyEvidence, "count", in_a_stage)
+    monkeypatch.setattr(descent, "dp_sgd", training)
     # New functions, so that no program with these spies is used again, nor an old one here.
-    for name in "_train", "_train_blind", "_fit_stage", "_fit_before":
-        monkeypatch.setattr(fit, name, functools.partial(inspect.unwrap(getattr(fit, name))))
+    for name in "trained", "train_blind", "_fit_stage", "_fit_before":
+        monkeypatch.setattr(
+            fit, name, jax.jit(functools.partial(inspect.unwrap(getattr(fit, name))))
+        )
     statement = fairpriv_jax.train(people, test=people, **roles, **options).model.statement
     jax.effects_barrier()
 
@@ -222,7 +224,7 @@ def test_the_statement_is_its_ledger_and_says_what_it_leaves_out(trained):
     gaussian = privacy.account(ledger.mechanisms(statement.ledger), delta=statement.delta - naming)
     assert statement.epsilon == gaussian + statement.ledger[0].epsilon
     stages = {entry.stage: entry.status for entry in statement.stages}
-    assert [stages[charge.stage] for charge in statement.ledger] == ["charged"] * 8
+    assert [stages[charge.stage] for charge in statement.ledger] == ["charged"] * 10
     assert stages["Figures and reports"] == stages["Choosing among runs"] == "not covered"
     for term in "one person must be one row", "added or removed", "ChaCha20", "from a seed":
         assert term in " ".join(statement.terms)
@@ -236,6 +238,7 @@ def test_declaring_a_fact_saves_its_charge(people, roles):
         "Bounds and categories",
         "Feature scales",
         "After training: GroupThresholds",
+        "Calibration",
         "Training",
     ]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import fairpriv_jax
 from fairpriv_jax import InputError
@@ -16,6 +17,12 @@ from fairpriv_jax.model import Model
 
 FILES = {version: Path(__file__).with_name(f"model_v{version}.json") for version in (1, 2, 3)}
 ROWS = pd.DataFrame({"hours": [10, 30, 30, 30], "job": [*"xxyy"], "team": [*"abab"]})
+PAIR = {
+    "columns": [0, 1],
+    "bins": [[0, 1, 1], [0, 1]],
+    "shares": [[0.5, 0.5], [0.25, 0.75]],
+    "scores": [[-8.0, 0.0], [0.0, 0.0]],
+}
 
 
 def predicted(rows, model=FILES[3]):
@@ -30,6 +37,28 @@ def test_a_file_of_each_version_opens_whole_and_predicts(version):
     assert predicted(ROWS, FILES[version]) == (["no", "no", "yes", "yes"], "")
     migrated = Model.from_json(FILES[version].read_text()).to_json()
     assert json.loads(migrated) == json.loads(FILES[3].read_text())
+
+
+def test_scores_and_reasons_by_hand():
+    curve = {"offsets": [0, 1, 0], "knots": [-9, 9], "log_odds": [-18, 18], "fitted": True}
+    saved = json.loads(FILES[3].read_text()) | {"pairs": [PAIR], "calibration": curve}
+    model = Model.from_json(json.dumps(saved))
+    rows = pd.DataFrame({"hours": [10, 40, 40, 0], "job": [*"xxyy"], "team": [*"abaa"]})
+    found = fairpriv_jax.predict(model, rows.reindex([0, 1, 2, 3, 9]), scores=True, reasons=3)
+    np.testing.assert_allclose(found.probability, expit(2 * np.array([-1, 3, 4, -8, np.nan])), 1e-5)
+    # The pair's mean is −1, and each column gets the mean of what it adds first and last.
+    places = np.array([[0.25, np.nan], [1, np.nan], [1, 0], [0, 0]], np.float32)
+    expected = [[-1 - 0.5, -1 + 1.5], [2 + 0.5, -1 + 0.5], [2 + 2.5, 1 - 1.5], [-2 - 2.5, 1 - 4.5]]
+    np.testing.assert_allclose(model.scorer.contributions(places), expected)
+    reasons = found[["reason_1", "reason_2", "reason_3"]].fillna("").agg(" ".join, axis=1)
+    assert reasons.str.strip().tolist() == ["hours", "job", "job", "hours job", ""]
+
+
+def test_an_earlier_models_scores_come_with_a_warning():
+    with pytest.warns(UserWarning, match="not calibrated"):
+        assert fairpriv_jax.predict(FILES[2], ROWS, scores=True).probability[0] == pytest.approx(
+            expit(-1)
+        )
 
 
 def test_an_earlier_files_no_break_spaces_still_match():
@@ -88,6 +117,11 @@ def test_skipped_sheets_are_named(tmp_path):
         (("learner",), "forest"),
         (("group_blind",), "no"),
         (("version",), 0),
+        (("means",), [0.0]),
+        (("calibration", "log_odds"), [1.0, -1.0]),
+        (("calibration", "offsets"), [0.0]),
+        (("pairs",), [PAIR | {"columns": [0, 2]}]),
+        (("pairs",), [PAIR | {"bins": [[0, 1, 2], [0, 1]]}]),
     ],
 )
 def test_a_damaged_file_is_refused(place, value):

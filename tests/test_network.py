@@ -57,10 +57,9 @@ def trained(products):
 
 
 @pytest.mark.slow
-def test_a_network_learns_products_where_the_scorecard_cannot(trained, products):
+def test_a_network_learns_products(trained):
     assert trained.summary["epsilon"] <= 1
     assert trained.summary["test_accuracy"] > 0.82
-    assert fairpriv_jax.train(products, **ROLES).summary["test_accuracy"] < 0.6
 
 
 @pytest.mark.slow

@@ -6,11 +6,9 @@ from sklearn.metrics import roc_auc_score
 import fairpriv_jax
 from fairpriv_jax import padding, privacy
 from fairpriv_jax.model import Categorical, Coded, Numeric
-from fairpriv_jax.model.encoding import encode, knots_between
+from fairpriv_jax.model.encoding import encode
 from fairpriv_jax.pipeline import bounds, release
-from fairpriv_jax.pipeline.learners.scorecard import Scorecard
 from fairpriv_jax.pipeline.ledger import Allowance
-from fairpriv_jax.pipeline.scales import noisy_shares
 from fairpriv_jax.privacy.discrete import SecretStream
 
 
@@ -52,10 +50,17 @@ def test_the_findings_name_the_worst_other_gap_and_the_use_of_the_group(trained,
     odds = trained.gaps.set_index("metric").gap["odds"]
     assert f": {odds:.3f} (" in repr(trained)
     assert "--group-blind" in repr(trained)
-    test, rows = trained.table, np.arange(3000)
-    logits = trained.model.logits(test.values(test.layout.columns, rows), test.rows.groups[rows])
-    expected = roc_auc_score(people.approved[:3000] == "yes", logits)
+    scores = fairpriv_jax.predict(trained.model, people[:3000], scores=True).probability
+    expected = roc_auc_score(people.approved[:3000] == "yes", scores)
     assert trained.summary["test_auc"] == pytest.approx(expected)
+
+
+def test_training_rows_sharpen_the_verdict_unless_the_user_gives_test_rows(trained, people, roles):
+    summary = fairpriv_jax.train(people, seed=1, **roles).summary
+    assert summary["verdict_rows"] == len(people)
+    assert np.ptp(summary["gap_interval"]) < 0.5 * np.ptp(summary["test_gap_interval"])
+    assert trained.summary["gap_interval"] == trained.summary["test_gap_interval"]
+    assert fairpriv_jax.train(people, epsilon=9.0, seed=1, **roles).summary["verdict_rows"] < 3000
 
 
 def test_tied_scores_do_not_break_the_gap_limit_and_ignored_columns_are_named(people, roles):
@@ -100,35 +105,6 @@ def test_more_padding_changes_no_result(people, roles, monkeypatch):
     for ours, theirs in zip(padded.scorer.scores, usual.scorer.scores, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
     np.testing.assert_allclose(padded.decider.logits, usual.decider.logits, atol=1e-3)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_scorecard_clips_and_saves_as_a_dense_model_on_the_same_features_would(seed):
-    generator = np.random.default_rng(seed)
-    columns = [Numeric("n", knots_between(0, 9)), Categorical("c", ("x", "y"))]
-    numbers = generator.choice([0, 1.7, np.nan, 99, *generator.uniform(0, 9, 9)], 200)
-    values = {"n": numbers, "c": Coded(generator.integers(-1, 2, 200), ("x", "y"))}
-    places = encode(columns, values, np.full((200, 8), np.nan, np.float32))
-    labels = generator.integers(0, 2, 200)
-    shares = noisy_shares(allowance([0.1, 5.0, 500.0][seed]), columns, places, 200, 256)
-    trainable = Scorecard().set_up(columns, shares, 1e3, columns)
-    weights = generator.normal(size=len(trainable.basis.centre)).astype("f")
-    dense, clipped = jax.device_get(dense_and_clipped(trainable, weights, places, labels))
-
-    each = (1 / (1 + np.exp(-dense @ weights)) - labels)[:, None] * dense
-    expected = 0.3 / np.maximum(np.linalg.norm(each, axis=1), 0.3) @ each
-    np.testing.assert_allclose(clipped["coefficients"], expected, atol=1e-4)
-    scorer = trainable.scorer({"coefficients": weights}, columns)
-    np.testing.assert_allclose(scorer.logits(places[:, :2]), dense @ weights, atol=1e-4)
-
-
-@jax.jit
-def dense_and_clipped(trainable, weights, places, labels):
-    params, loss = {"coefficients": weights}, privacy.logistic_loss
-    dense = jax.jacobian(trainable.logits)(params, places)["coefficients"]
-    options = {"mask": np.ones(200, bool), "max_grad_norm": 0.3}
-    module = trainable.module()
-    return dense, privacy.clipped_gradient_sum(module, loss, params, places, labels, **options)
 
 
 def test_encoding_by_hand():

@@ -73,14 +73,14 @@ def predict(
     **given: Any,
 ) -> None:
     """Score raw rows with a saved model."""
-    from fairpriv_jax.data.writing import column_to_csv, write_text
+    from fairpriv_jax.data.writing import long_csv, write_text
 
     check_predictions_output(out, folder, rows, overwrite=overwrite)
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
         predictions = fairpriv_jax.predict(folder, rows, **given)
     for doubt in doubts:
         say(f"Warning: {doubt.message}", err=True)
-    write_text(out, column_to_csv(predictions.prediction))
+    write_text(out, long_csv(predictions))
     say(f"Wrote {len(predictions):,} predictions to {out}")
 
 

@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairpriv_jax.files import replacing
 
@@ -20,15 +21,22 @@ def to_csv(frame: pd.DataFrame) -> str:
     return escaped.to_csv(index=False, lineterminator="\n")
 
 
-def column_to_csv(column: pd.Series) -> str:
-    """The same for one long column of few values, each of which is formatted only once."""
+def long_csv(frame: pd.DataFrame) -> str:
+    """The same for many rows, in which only a `probability` has many values."""
+    comma, newline, nothing = (pa.scalar(text, pa.large_string()) for text in (",", "\n", ""))
+    cells = pc.binary_join_element_wise(*(_cells(column) for _, column in frame.items()), comma)
+    lines = pc.binary_join_element_wise(cells, nothing, newline)
+    whole = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), nothing)
+    return to_csv(frame[:0]) + whole[0].as_py()
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    """Each of a few values is formatted only once."""
+    if column.name == "probability":
+        return pa.array(column.astype("float32")).cast(pa.large_string()).fill_null("")
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    header = to_csv(column[:0].to_frame())
-    lines = [
-        to_csv(pd.DataFrame({column.name: distinct[[i]]}))[len(header) :]
-        for i in range(len(distinct))
-    ]
-    return header + "".join(np.array(lines, object)[codes].tolist())
+    texts = (to_csv(pd.DataFrame({"_": distinct[[i]]})) for i in range(len(distinct)))
+    return pa.array([text[2:-1] for text in texts], pa.large_string()).take(codes)
 
 
 def write_text(path: Path, text: str) -> None:

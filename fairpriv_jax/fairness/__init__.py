@@ -1,7 +1,7 @@
 """Group fairness: its measures, and stages that are fitted from counts."""
 
 from fairpriv_jax.dataset import Dataset
-from fairpriv_jax.fairness.constraint import Multipliers, best_round
+from fairpriv_jax.fairness.constraint import Multipliers
 from fairpriv_jax.fairness.limit import Limit, Measured
 from fairpriv_jax.fairness.metrics import (
     Metric,

@@ -8,17 +8,18 @@ from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import logit
 from jaxtyping import Array, Float
 
-from fairpriv_jax.core import Scalar, pytree
-from fairpriv_jax.dataset import Dataset
+from fairpriv_jax.core import pytree
 from fairpriv_jax.fairness.limit import Limit, Measured
 from fairpriv_jax.fairness.metrics import strata
 from fairpriv_jax.roots import rising_root
 
-_FIRST_STEP, _LEAST_STEP, _MOST_STEP = 1.5, 0.3, 20.0
-_GROWTH, _SHRINKAGE = 1.2, 0.6
-_LARGEST_MOVE = 0.3
+_FIRST_STEP, _LEAST_STEP, _MOST_STEP = 1.5, 0.3, 40.0
+_GROWTH, _SHRINKAGE = 1.3, 0.7
+_LARGEST_MOVE = 0.3  # or that share of the largest multiplier
+_SHARE_STEP = 0.45  # in the break-even log odds, for each one by which the accepted share is off
 
 
 @pytree
@@ -28,25 +29,29 @@ class Multipliers:
     values: Float[Array, "rates groups"]
     move: Float[Array, "rates groups"]
     step: Array
+    break_even: Array  # as log odds; an accepted share moves it
 
     @classmethod
     def start(cls, limit: Limit, group_count: int) -> "Multipliers":
         zeros = jnp.zeros((len(strata(limit.metric)), group_count))
-        return cls(zeros, zeros, jnp.float32(_FIRST_STEP))
+        return cls(zeros, zeros, jnp.float32(_FIRST_STEP), logit(jnp.float32(limit.break_even)))
 
-    def applied(self, limit: Limit, rows: Dataset) -> Dataset:
-        """Labels each row with the decision that gains more after its cost, and weights it."""
+    def gains(self, limit: Limit) -> Float[Array, "2 groups+1"]:
+        """Of accepting a row, by label and group, after its cost. The unnamed group has no cost."""
+        chance = jax.nn.sigmoid(self.break_even)
+        plain = (jnp.array([[0.0], [1.0]]) - chance) / jnp.maximum(chance, 1 - chance)
         costs = (strata(limit.metric)[:, :, None] * self.values[:, None]).sum(0)
-        gains = jnp.array([[-1.0], [1.0]]) - costs
-        gain = gains[rows.labels, rows.groups]
-        return replace(rows, labels=gain > 0, weights=rows.weights * jnp.minimum(jnp.abs(gain), 1))
+        return plain - jnp.pad(costs, ((0, 0), (0, 1))) * jnp.sqrt(jnp.abs(plain).min())
 
-    def updated(self, limit: Limit, measured: Measured) -> "Multipliers":
-        """One proximal step. It grows while the multipliers keep their direction, or shrinks."""
-        width, _ = limit.aim(measured)
+    def updated(self, limit: Limit, measured: Measured, steady: Measured) -> "Multipliers":
+        """One proximal step. It grows while the multipliers keep their direction, or shrinks.
+
+        `steady` has the noise that is left in a mean of many such counts.
+        """
         # A group too small to measure gets a wider band, so that its noise steers nothing.
-        slack = jax.nn.relu(measured.noise - limit.max_gap)
+        slack = jax.nn.relu(steady.noise - limit.max_gap)
         scale = measured.rates.max(1, keepdims=True) if limit.metric == "impact" else 1.0
+        width = limit.aim(steady)
         bands = jnp.broadcast_to(scale * width / 2 + slack, self.values.shape)
 
         def stepped(values: Array, rates: Array, sizes: Array, band: Array) -> Array:
@@ -57,28 +62,17 @@ class Multipliers:
             # The multipliers cancel over all rows, since only gaps between groups are limited.
             return around(rising_root(lambda centre: -sizes @ around(centre), -4.0, 4.0))
 
-        parts = zip(self.values, measured.rates, measured.sizes, bands, strict=True)
-        move = jnp.stack([stepped(*part) for part in parts]) - self.values
-        move /= jnp.maximum(jnp.abs(move).max() / _LARGEST_MOVE, 1.0)
+        move = jax.vmap(stepped)(self.values, measured.rates, measured.sizes, bands) - self.values
+        largest = _LARGEST_MOVE * jnp.maximum(jnp.abs(self.values).max(), 1)
+        move /= jnp.maximum(jnp.abs(move).max() / largest, 1.0)
         turn = jnp.sum(measured.sizes * move * self.move)
         factor = jnp.select([turn > 0, turn < 0], [_GROWTH, _SHRINKAGE], 1.0)
-        return Multipliers(
-            self.values + move, move, jnp.clip(self.step * factor, _LEAST_STEP, _MOST_STEP)
-        )
+        step = jnp.clip(self.step * factor, _LEAST_STEP, _MOST_STEP)
+        return replace(self, values=self.values + move, move=move, step=step)
 
-
-def best_round(
-    limit: Limit, history: Measured, right: Float[Array, " rounds"], noise: Scalar
-) -> tuple[Array, Array]:
-    """The round to keep, and whether it may meet the limit. `right` counts right decisions.
-
-    Multipliers need not settle, as when scores are tied. So the last round gives way to one that
-    clearly meets the limit, if it is clearly worse or clearly misses it.
-    """
-    last = len(right) - 1
-    safe = jax.vmap(lambda measured: limit.gap(measured, 1.0))(history)
-    missed = limit.is_missed(jax.tree.map(lambda leaf: leaf[last], history))
-    merits = jnp.where(safe <= limit.max_gap, right, -jnp.inf)
-    fallback = jnp.where(merits.max() > -jnp.inf, merits.argmax(), safe.argmin())
-    chosen = jnp.where(missed | (merits.max() > right[last] + 4 * noise), fallback, last)
-    return chosen, ~limit.is_missed(jax.tree.map(lambda leaf: leaf[chosen], history))
+    def toward_share(self, limit: Limit, accepted: Array) -> "Multipliers":
+        if limit.accept_share is None:
+            return self
+        share = limit.accept_share
+        excess = jnp.clip((accepted - share) / (share * (1 - share)), -1, 1)
+        return replace(self, break_even=self.break_even + _SHARE_STEP * excess)

@@ -14,6 +14,7 @@ from fairpriv_jax.fairness.stages import Evidence, Rule
 _LEEWAY = 0.0015  # in a rate, however many rows there are
 _FINEST_GAP = 0.01  # no group is blamed for being too small to resolve less than this
 _FALSE_ALARMS = 0.02  # the chance that groups which are alike are taken to differ
+_PROOF = 0.065  # of the limit, at most: further margin, so that the rows can show it to be met
 _SUPPORT = 2.5  # standard errors of a group's rate that must fit in the limit
 
 
@@ -25,13 +26,23 @@ class Measured:
     sizes: Float[Array, "rates groups"]
     noise: Float[Array, "rates groups"]
 
+    @classmethod
+    def of(cls, counts: Float[Array, "rates groups 2"], noise: Scalar) -> "Measured":
+        """From counts of the rows without and with a trait, each with that noise."""
+        sizes = jnp.maximum(counts.sum(-1), 1.0)
+        rates = jnp.clip(counts[..., 1] / sizes, 0.0, 1.0)
+        return cls(rates, sizes, noise * jnp.hypot(rates, 1 - rates) / sizes)
+
     def pooled(self) -> Float[Array, "rates 1"]:
         rates = jnp.average(self.rates, axis=1, weights=self.sizes, keepdims=True)
         return jnp.clip(rates, 0.01, 0.99)
 
+    def sampling_variances(self) -> Float[Array, "rates groups"]:
+        return self.pooled() * (1 - self.pooled()) / self.sizes
+
     def variances(self) -> Float[Array, "rates groups"]:
         """Of each rate about its group's true one, from sampling and from noise."""
-        return self.pooled() * (1 - self.pooled()) / self.sizes + self.noise**2
+        return self.sampling_variances() + self.noise**2
 
     def own_shares(self) -> Float[Array, " groups"]:
         """How much of each group's departure from the others is real, from 0 to 1.
@@ -68,6 +79,8 @@ class Limit:
         metric: "parity", "impact", "opportunity" or "odds".
         margin: So that new rows also meet the limit, stages aim this many standard errors inside
             it for two groups, and further for more.
+        cost_ratio: What a false negative costs, in false positives. By default 1.
+        accept_share: The share of all rows to accept, in place of a cost ratio.
 
     Example:
         >>> four_fifths = fairness.GroupThresholds(fairness.Limit(0.2, "impact"))
@@ -75,7 +88,18 @@ class Limit:
 
     max_gap: Scalar
     metric: Metric = field(default="parity", metadata=STATIC)
-    margin: Scalar = 1.0
+    margin: Scalar = 1.4
+    cost_ratio: Scalar | None = None
+    accept_share: Scalar | None = None
+
+    @property
+    def has_operating_point(self) -> bool:
+        return self.cost_ratio is not None or self.accept_share is not None
+
+    @property
+    def break_even(self) -> Scalar:
+        """The chance of the positive label at which both decisions cost the same."""
+        return 0.5 if self.cost_ratio is None else 1 / (1 + self.cost_ratio)
 
     def measure(self, evidence: Evidence, rule: Rule, *, share: float = 1.0) -> Measured:
         """Counts the rule's decisions."""
@@ -91,19 +115,30 @@ class Limit:
             (len(members), evidence.group_count, 2),
             share=share,
         )
-        sizes = jnp.maximum(counts.sum(-1), 1.0)
-        rates = jnp.clip(counts[..., 1] / sizes, 0.0, 1.0)
-        return Measured(rates, sizes, noise * jnp.hypot(rates, 1 - rates) / sizes)
+        return Measured.of(counts, noise)
 
-    def aim(self, measured: Measured) -> tuple[Array, Bool[Array, " groups"]]:
-        """The gap to aim for, and the groups that are large enough to hold the limit."""
-        variances, count = measured.variances(), measured.rates.shape[1]
-        variances = variances / measured.pooled() ** 2 if self.metric == "impact" else variances
+    def aim(self, measured: Measured) -> Array:
+        """The gap to aim for."""
+        variances, count = jnp.add(*self._variances(measured)), measured.rates.shape[1]
         stds, finest = jnp.sqrt(variances.max(0)), jnp.maximum(self.max_gap, _FINEST_GAP)
         worst_two = jax.lax.top_k(jnp.append(stds * (stds <= finest), 0), 2)[0]
-        error = _range_factor(count) * jnp.linalg.norm(worst_two)
-        width = jnp.maximum(self.max_gap - self.margin * error, self.max_gap / max(count, 2))
-        return width, _SUPPORT * _range_factor(count) * stds <= finest
+        margin = self.margin * _range_factor(count) * jnp.linalg.norm(worst_two)
+        margin += jnp.minimum(margin / 2, _PROOF * self.max_gap)
+        return jnp.maximum(self.max_gap - margin, self.max_gap / max(count, 2))
+
+    def support(self, measured: Measured) -> tuple[Bool[Array, " groups"], Float[Array, " 2"]]:
+        """The groups that can hold the limit, and how many times the rows, or ε, all would need."""
+        error = _SUPPORT * _range_factor(measured.rates.shape[1])
+        allowed = (jnp.maximum(self.max_gap, _FINEST_GAP) / error) ** 2
+        sampling, noise = (own / allowed for own in self._variances(measured))
+        rows = (sampling + jnp.sqrt(sampling**2 + 4 * noise)) / 2
+        epsilon = jnp.where(sampling < 1, jnp.sqrt(noise / (1 - sampling)), jnp.inf)
+        return rows.max(0) <= 1, jnp.array([rows.max(), epsilon.max()])
+
+    def _variances(self, measured: Measured) -> tuple[Array, Array]:
+        """Those from sampling and from noise, on the gap's scale."""
+        scale = measured.pooled() ** 2 if self.metric == "impact" else 1.0
+        return measured.sampling_variances() / scale, measured.noise**2 / scale
 
     def gap(self, measured: Measured, stds: float) -> Array:
         """The gap, with each rate moved outward by so many standard deviations of its noise."""

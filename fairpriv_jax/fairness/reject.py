@@ -60,13 +60,14 @@ class RejectOption:
     reads_rows: ClassVar[bool] = False
 
     def fit(self, evidence: Evidence) -> Thresholds:
+        require(not self.limit.has_operating_point, "Reject-option has no cost ratio or share.")
         histogram, metric = Histogram.of(evidence, share=1 - _CHECK_SHARE), self.limit.metric
         curves, sizes = histogram.rates(metric), histogram.sizes(metric)
         whole_gains = histogram.gains()
         plain = at_depth(curves, depth_of(jnp.zeros((1, 1, 1))))[..., 0]
         privileged = plain[0] > jnp.average(plain[0], weights=sizes[0])
         measured = Measured(plain, sizes, histogram.rate_noise(metric))
-        width, supported = self.limit.aim(measured)
+        width, (supported, shortfall) = self.limit.aim(measured), self.limit.support(measured)
 
         def best(depths: Float[Array, "groups bands"]) -> Thresholds:
             rates, gains = at_depth(curves, depths[None]), at_depth(whole_gains, depths)
@@ -79,7 +80,8 @@ class RejectOption:
         rule = optax.tree.where(missed, best(jnp.round(depths)), inside)
         common = logit_at(common_depth(whole_gains))
         alike = Thresholds(jnp.full(len(sizes[0]), common), supported, jnp.array(True))
-        return replace(optax.tree.where(measured.own_shares().any(), rule, alike), common=common)
+        rule = optax.tree.where(measured.own_shares().any(), rule, alike)
+        return replace(rule, common=common, shortfall=shortfall)
 
 
 @pytree

@@ -26,6 +26,7 @@ class Thresholds:
         supported: False for a group whose rate the counts cannot fix to within the limit.
         feasible: False when the fit found no way to meet the limit, and took the smallest gap.
         common: The threshold for groups that have none of their own.
+        shortfall: How many times the rows, or else the ε, it would take to support every group.
 
     Example:
         >>> rule = fairness.Thresholds(np.array([0.0, 1.0]), supported=np.array([True, True]))
@@ -37,6 +38,7 @@ class Thresholds:
     supported: Bool[Array, " groups"]
     feasible: Bool[Array, ""] | bool = True
     common: Scalar = 0.0
+    shortfall: Float[Array, " 2"] | None = None
 
     def decide(self, logits: Float[Array, " rows"], groups: Int[Array, " rows"]) -> Array:
         return logits > jnp.asarray(self.logits)[groups]
@@ -89,24 +91,30 @@ class Histogram:
         even = jnp.clip(even, 0.0, 1.0).at[..., 0].set(0.0).at[..., -1].set(1.0)
         return even * (1 - 1e-5) + jnp.linspace(0.0, 1e-5, BINS + 1)
 
-    def gains(self) -> Float[Array, "groups edges"]:
-        """The positives less the negatives above each whole depth.
+    def passed(self) -> Float[Array, "groups edges"]:
+        """The rows above each whole depth."""
+        return self.rates("parity")[0] * self.sizes("parity")[0, :, None]
+
+    def gains(self, break_even: Scalar = 0.5) -> Float[Array, "groups edges"]:
+        """Twice the positives above each whole depth, less that share of all rows above it.
 
         Where noise swamps a bin, its share of positives comes from logistic curves in the score,
         each weighed by its fit to the whole group.
         """
         negatives, positives = self.counts[:, 0], self.counts[:, 1]
-        totals = jnp.diff(self.rates("parity")[0]) * self.sizes("parity")[0, :, None]
+        totals = jnp.diff(self.passed())
         middles = logit_at(jnp.arange(BINS) + 0.5)
         slopes, centres = (grid.reshape(-1, 1) for grid in np.meshgrid(_SLOPES, _CENTRES))
-        curves = jax.nn.sigmoid(slopes * (middles - centres))
+        curves = jax.nn.sigmoid(slopes * (middles - centres) + jax.scipy.special.logit(break_even))
         misfits = (1 - curves) * positives[:, None] - curves * negatives[:, None]
         leeway = (_CURVE_ERROR * totals) ** 2 + 1e-6
         spreads = self.noise**2 * (curves**2 + (1 - curves) ** 2) + leeway[:, None]
         weights = jax.nn.softmax(-((misfits**2 / spreads).sum(-1) + centres[:, 0] ** 2) / 2)
         smooth = totals * (2 * (weights[..., None] * curves).sum(1) - 1)
         trust = leeway / (leeway + self.noise**2)
-        gains = trust * (positives - negatives) + (1 - trust) * smooth
+        gains = (
+            trust * (positives - negatives) + (1 - trust) * smooth + (1 - 2 * break_even) * totals
+        )
         return jnp.pad(jnp.cumsum(gains, axis=-1), ((0, 0), (1, 0)))
 
     def rate_noise(self, metric: Metric) -> Float[Array, "rates groups"]:

@@ -1,6 +1,7 @@
 """The most accurate threshold for each group under a limit on the gap."""
 
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 import jax
@@ -10,6 +11,7 @@ from jaxtyping import Array, Float
 from fairpriv_jax.core import Scalar, pytree
 from fairpriv_jax.fairness.limit import Limit, Measured
 from fairpriv_jax.fairness.metrics import Metric
+from fairpriv_jax.fairness.operating_point import Zoom
 from fairpriv_jax.fairness.scores import (
     BINS,
     Histogram,
@@ -22,6 +24,7 @@ from fairpriv_jax.fairness.stages import Evidence
 
 _HISTOGRAM, _COMMON, _CORRECTION, _CHECK = 5 / 11, 1 / 11, 4 / 11, 1 / 11  # shares of the budget
 _WINDOWS = {1: 1001, 2: 101}  # positions tried for each rate, by the number of rates
+_HALVINGS = 14
 _BIN_ERROR = 0.005  # in a rate, from taking a bin's scores as evenly spread
 
 
@@ -35,7 +38,7 @@ class GroupThresholds:
     histogram's edges.
 
     Attributes:
-        limit: The gap to stay within.
+        limit: The gap to stay within, and any cost ratio or share to accept.
 
     Example:
         >>> groups, logits = np.arange(4000) % 2, np.linspace(-2, 2, 4000)
@@ -50,39 +53,50 @@ class GroupThresholds:
     reads_rows: ClassVar[bool] = False
 
     def fit(self, evidence: Evidence) -> Thresholds:
-        limit, metric = self.limit, self.limit.metric
-        histogram = Histogram.of(evidence, share=_HISTOGRAM)
-        # Negative counts would leave flat stretches, on which a threshold could slide far. Dropping
-        # them biases the rates, but the second count corrects that.
-        rising = replace(histogram, counts=jax.nn.relu(histogram.counts))
-        rates, gains = rising.rates(metric), histogram.gains()
-        rough_noise = histogram.rate_noise(metric)
+        if not self.limit.has_operating_point:
+            return _thresholds(self.limit, evidence, 0.5)
+        zoom = Zoom.found(self.limit, evidence)
+        return zoom.undone(_thresholds(self.limit, zoom.applied(evidence), zoom.chance))
 
-        def rule(depths: Array) -> Thresholds:
-            return Thresholds(logit_at(depths), jnp.ones(len(depths), bool))
 
-        first = _best_depths(rates, gains, 0.9 * limit.max_gap, metric)
-        counted = limit.measure(evidence, rule(first), share=_CORRECTION)
-        expected = at_depth(rates, first[None, :, None])[..., 0]
-        trust = 1 / (1 + counted.noise**2 / (rough_noise**2 + _BIN_ERROR**2))
-        believed = Measured(
-            expected + trust * (counted.rates - expected),
-            counted.sizes,
-            counted.noise * jnp.sqrt(trust),
-        )
-        width, supported = limit.aim(believed)
-        inside = _best_depths(_bent(rates, expected, believed.rates), gains, width, metric)
-        at_edges = _best_depths(histogram.rates(metric), gains, width, metric, interpolate=False)
+def _thresholds(limit: Limit, evidence: Evidence, break_even: Scalar) -> Thresholds:
+    histogram, metric = Histogram.of(evidence, share=_HISTOGRAM), limit.metric
+    # Negative counts would leave flat stretches, on which a threshold could slide far. Dropping
+    # them biases the rates, but the second count corrects that.
+    rates = replace(histogram, counts=jax.nn.relu(histogram.counts)).rates(metric)
+    gains, passed = histogram.gains(break_even), histogram.passed()
+    best = partial(_best_at_share, limit, gains, passed / passed[:, -1].sum())
 
-        common = common_depth(gains)
-        at_common = limit.measure(evidence, rule(jnp.full(len(gains), common)), share=_COMMON)
-        own = at_common.own_shares()
-        # The correction has less noise than that count, so more of a real departure is kept.
-        odds = own * (at_common.variances() / believed.variances()).min(0)
-        inside = common + odds / (odds + 1 - own) * (inside - common)
-        missed = ties_break_limit(limit, evidence, histogram, rule(inside), share=_CHECK)
-        depths = jnp.where(missed & own.any(), at_edges, inside)
-        return Thresholds(logit_at(depths), supported, common=logit_at(common))
+    def rule(depths: Array) -> Thresholds:
+        return Thresholds(logit_at(depths), jnp.ones(len(depths), bool))
+
+    first = best(rates, 0.85 * limit.max_gap)
+    counted = limit.measure(evidence, rule(first), share=_CORRECTION)
+    expected = at_depth(rates, first[None, :, None])[..., 0]
+    trust = 1 / (1 + counted.noise**2 / (histogram.rate_noise(metric) ** 2 + _BIN_ERROR**2))
+    believed = Measured(
+        expected + trust * (counted.rates - expected),
+        counted.sizes,
+        counted.noise * jnp.sqrt(trust),
+    )
+    width = limit.aim(believed)
+    inside = best(_bent(rates, expected, believed.rates), width)
+    at_edges = best(histogram.rates(metric), width, interpolate=False)
+
+    common = common_depth(gains)
+    if limit.accept_share is not None:
+        wanted = limit.accept_share * passed[:, -1].sum()
+        common = jnp.interp(wanted, passed.sum(0), jnp.arange(BINS + 1.0))
+    at_common = limit.measure(evidence, rule(jnp.full(len(gains), common)), share=_COMMON)
+    labels = Measured.of(histogram.counts.sum(-1)[None], histogram.noise * BINS**0.5)
+    own = jax.tree.map(lambda *both: jnp.vstack(both), at_common, labels).own_shares()
+    # The correction has less noise than that count, so more of a real departure is kept.
+    odds = own * (at_common.variances() / believed.variances()).min(0)
+    inside = common + odds / (odds + 1 - own) * (inside - common)
+    missed = ties_break_limit(limit, evidence, histogram, rule(inside), share=_CHECK)
+    depths = jnp.where(missed & own.any(), at_edges, inside)
+    supported, shortfall = limit.support(believed)
+    return Thresholds(logit_at(depths), supported, common=logit_at(common), shortfall=shortfall)
 
 
 def ties_break_limit(
@@ -98,6 +112,34 @@ def _bent(rates: Array, old: Array, new: Array) -> Array:
     """Moves the point of each rising curve at rate `old` to `new`, and keeps its ends."""
     old, new = (jnp.clip(rate, 1e-4, 1 - 1e-4)[..., None] for rate in (old, new))
     return jnp.where(rates < old, rates * new / old, 1 - (1 - rates) * (1 - new) / (1 - old))
+
+
+def _best_at_share(
+    limit: Limit,
+    gains: Float[Array, "groups edges"],
+    passed: Float[Array, "groups edges"],
+    rates: Float[Array, "rates groups edges"],
+    width: Scalar,
+    *,
+    interpolate: bool = True,
+) -> Float[Array, " groups"]:
+    """Meets any `accept_share` by a bonus for each accepted row. `passed` is in shares of all."""
+    best = partial(_best_depths, rates, width=width, metric=limit.metric, interpolate=interpolate)
+    if (share := limit.accept_share) is None:
+        return best(gains)
+
+    def halve(_: Array, bracket: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        bonus = bracket[0].mean()
+        depths = best(gains / jnp.abs(jnp.diff(gains)).sum() + jnp.sinh(bonus) * passed)
+        excess = at_depth(passed, depths[:, None]).sum() - share
+        found, side = (bonus, depths, excess), (excess > 0).astype(int)
+        return jax.tree.map(lambda ends, end: ends.at[side].set(end), bracket, found)
+
+    ends = jnp.array([0.0, 1.0])
+    start = 12 * ends - 6, BINS * jnp.outer(ends, jnp.ones(len(gains))), ends - share
+    _, (low, high), (below, above) = jax.lax.fori_loop(0, _HALVINGS, halve, start)
+    part = below / (below - above)
+    return low + (part if interpolate else jnp.round(part)) * (high - low)
 
 
 def _best_depths(

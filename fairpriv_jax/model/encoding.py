@@ -24,8 +24,8 @@ def subdivided(column: Column) -> Column:
     if not isinstance(column, Numeric) or is_blind(column):
         return column
     knots = np.array(column.knots)
-    places = np.linspace(0, len(knots) - 1, INTERVALS + 1)
-    return replace(column, knots=tuple(np.interp(places, np.arange(len(knots)), knots).tolist()))
+    places = np.rint(np.linspace(0, INTERVALS, len(knots)))  # whole, so that its own stay knots
+    return replace(column, knots=tuple(np.interp(np.arange(INTERVALS + 1), places, knots).tolist()))
 
 
 def cell_count(column: Column) -> int:

@@ -8,6 +8,7 @@ from fairpriv_jax.errors import require
 from fairpriv_jax.model.checks import intact, texts
 
 VERSION = 3
+_UNCHANGED = [-100.0, 100.0]
 
 
 def migrated(saved: dict[str, Any]) -> dict[str, Any]:
@@ -44,7 +45,7 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
-    """Version 2 had only the scorecard, no ledger, and no threshold for other groups."""
+    """Version 2 had only the scorecard, and no ledger, pairs, calibration or common threshold."""
     statement, layout = saved["statement"], saved["layout"]
     columns = [
         column | {"categories": _spaced(column["categories"])} if "categories" in column else column
@@ -53,6 +54,14 @@ def _from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
     added: dict[str, Any] = {"training_epsilon": statement["epsilon"], "person": None, "ledger": []}
     return saved | {
         "learner": "scorecard",
+        "pairs": [],
+        "means": [np.mean(scores) for scores in saved["scores"]],
+        "calibration": {
+            "offsets": [0.0] * (len(layout["group_names"]) + 1),
+            "knots": _UNCHANGED,
+            "log_odds": _UNCHANGED,
+            "fitted": False,
+        },
         "layout": layout | {"columns": columns, "group_names": _spaced(layout["group_names"])},
         "statement": statement | added,
         "thresholds": saved["thresholds"] | {"common": 0.0},

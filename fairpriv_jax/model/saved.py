@@ -1,6 +1,7 @@
 """A trained model, and the JSON that holds it."""
 
 import json
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from fairpriv_jax.model.encoding import encode, stage_columns
 from fairpriv_jax.model.layout import Layout, Values
 from fairpriv_jax.model.migrations import VERSION, migrated
 from fairpriv_jax.model.network import SavedNetwork
+from fairpriv_jax.model.risk import Calibration
 from fairpriv_jax.model.scoring import Scorer, ScoreTables
 from fairpriv_jax.model.statement import Statement
 
@@ -45,6 +47,7 @@ class Model:
     movers: tuple[Mover, ...]
     scorer: Scorer
     decider: Decider
+    calibration: Calibration
 
     def margins(self, values: Values, groups: np.ndarray) -> np.ndarray:
         """How far each row's logit lies above its threshold. A positive one is accepted."""
@@ -52,6 +55,12 @@ class Model:
 
     def logits(self, values: Values, groups: np.ndarray) -> np.ndarray:
         """Each row's score, before any threshold."""
+        return self.over_places(self.scorer.logits, values, groups)
+
+    def over_places(
+        self, function: Callable[[np.ndarray], np.ndarray], values: Values, groups: np.ndarray
+    ) -> np.ndarray:
+        """`function` of the rows as the scorer sees them, a few thousand at a time."""
         columns = self.layout.columns
         numeric, size = stage_columns(columns), _CHUNK_CELLS // max(len(columns), 16)
 
@@ -61,7 +70,7 @@ class Model:
             encode(columns, {name: column[rows] for name, column in values.items()}, places)
             for mover in self.movers:
                 places[:, numeric] = mover.moved(places[:, numeric], groups[rows])
-            return self.scorer.logits(places)
+            return function(places)
 
         with ThreadPoolExecutor() as pool:
             parts = list(pool.map(of_chunk, range(0, len(groups) or 1, size)))
@@ -78,6 +87,7 @@ class Model:
             "remappings": [mover.saved() for mover in self.movers],
             **self.scorer.saved(),
             "thresholds": self.decider.saved(),
+            "calibration": vars(self.calibration),
         }
         return json.dumps(saved, indent=1, allow_nan=False, default=lambda array: array.tolist())
 
@@ -105,6 +115,7 @@ class Model:
             tuple(Moves.from_saved(moves, numeric, groups) for moves in saved["remappings"]),
             _SCORERS[saved["learner"]](saved, layout.columns),
             Cuts.from_saved(saved["thresholds"], groups),
+            Calibration.from_saved(saved["calibration"], groups),
         )
 
 

@@ -16,8 +16,9 @@ from fairpriv_jax.pipeline.ledger import Allowance
 
 _POWERS = 2.0 ** np.arange(-40, 65)
 _FIRST_EDGES = np.concatenate([-_POWERS[::-1], [0.0], _POWERS])
-_QUANTILES = 6  # a cell that holds more than one quantile's rows is cut in the next round
-_PARTS = 64
+_QUANTILES = 6
+_MOST_CUT, _PARTS = 32, 64  # each round cuts so many cells, into so many parts each
+_TIED = 1 / 8  # a last part with this much of its cell holds one value, such as a code
 _FIRST_SHARE = 0.5  # of the rounds' budget, since only the first finds the tails
 _TAIL_CELLS = 3
 _SIGNIFICANT = 3.75  # standard deviations of noise
@@ -71,7 +72,7 @@ def common_names(
 def _knots(
     allowance: Allowance, columns: list[np.ndarray], share: float, people: int
 ) -> list[tuple[float, ...]]:
-    """The powers of two around well-filled cells, which follow a tail, and some quantiles."""
+    """The powers of two around filled cells, which follow a tail, quantiles and ties."""
     ordered = [np.sort(column[~np.isnan(column)]) for column in columns]
 
     def counted(edges: list[np.ndarray], own_share: float) -> tuple[list[np.ndarray], float]:
@@ -90,14 +91,22 @@ def _knots(
     coarse = [own[_filled_or_tail(own[:, 2], floor)] for own in cells]
     leaves = [own[own[:, 2] > floor] for own in cells]
     for _ in range(1, SURVEY_ROUNDS):
-        crowded = [own[own[:, 2] > own[:, 2].sum() / _QUANTILES] for own in leaves]
-        edges = [np.linspace(own[:, 0], own[:, 1], _PARTS + 1, axis=1) for own in crowded]
+        cut = [_fullest(own) for own in leaves]
+        edges = [np.linspace(own[:, 0], own[:, 1], _PARTS + 1, axis=1) for own in cut]
         cells, floor = counted(edges, (1 - _FIRST_SHARE) / (SURVEY_ROUNDS - 1))
         leaves = list(map(_refined, leaves, [own[own[:, 2] > floor] for own in cells]))
-    return [
-        tuple(np.union1d(first[:, :2], _quantile_edges(last)).tolist())
-        for first, last in zip(coarse, leaves, strict=True)
+    tied = [
+        _fullest(parts[parts[:, 2] > np.maximum(floor, _TIED * whole[:, 2].repeat(_PARTS))])[:, 0]
+        for whole, parts in zip(cut, cells, strict=True)
     ]
+    return [
+        tuple(np.unique(np.concatenate([*first[:, :2], _quantile_edges(last), own])).tolist())
+        for first, last, own in zip(coarse, leaves, tied, strict=True)
+    ]
+
+
+def _fullest(cells: np.ndarray) -> np.ndarray:
+    return cells[np.argsort(-cells[:, 2], kind="stable")[:_MOST_CUT]]
 
 
 def _filled_or_tail(counts: np.ndarray, floor: float) -> np.ndarray:

@@ -17,7 +17,10 @@ _GROUPS = 0.02, 0.06
 _KINDS = 0.015, 0.06
 BOUNDS_SHARE, CATEGORIES_SHARE = 0.08, 0.15  # at most
 _SURVEY = 0.18  # at most, for both of those while some column's kind is unknown
-_SCALES = 0.05
+_SCREENING = 0.25
+_SCALES = 0.07
+_RELATIONS = 0.05
+_CALIBRATION = 0.004, 0.05
 _BEFORE = 0.1  # for all stages before training
 _LIMIT = 0.165  # for the stage after training, or the counts during it
 
@@ -27,6 +30,15 @@ _LABELS_DELTA, _GROUPS_DELTA, _CATEGORIES_DELTA = 0.05, 0.05, 0.15
 # Noise as a share of the people, at which a release has no use for more of the budget.
 _ENOUGH_FOR_NAMES, _ENOUGH_FOR_KINDS, _ENOUGH_FOR_SURVEY = 1 / 80, 1 / 50, 1 / 2000
 
+_ENOUGH_FOR_CALIBRATION = 1 / 700
+
+# In people over the budget's noise multiplier.
+SIGNAL_FOR_PAIRS, _SIGNAL_FOR_WHITENING = 2500, 500
+_SIGNAL_FOR_A_COLUMN = 200  # to find its bounds; k columns need √k times as much
+_FEWEST_SCREENED = 8
+
+MOST_EPSILON = 50
+SCREENING = "Screening of columns"
 SURVEY_ROUNDS = 3  # histograms for each numeric column's bounds
 
 
@@ -41,7 +53,8 @@ class Budget:
 
     def __post_init__(self) -> None:
         require(
-            0.01 <= self.epsilon <= 50, f"epsilon must be from 0.01 to 50, not {self.epsilon:g}."
+            0.01 <= self.epsilon <= MOST_EPSILON,
+            f"epsilon must be from 0.01 to {MOST_EPSILON}, not {self.epsilon:g}.",
         )
         require(0 <= self.max_gap <= 1, f"max_gap must be from 0 to 1, not {self.max_gap:g}.")
         strata(self.metric)
@@ -86,18 +99,22 @@ class Stages:
 
 @dataclass(frozen=True)
 class Allowances:
-    """Each is None where the user has declared all that it would find."""
+    """Each is None where there is nothing for it to find."""
 
     labels: Allowance | None
     groups: Allowance | None
     kinds: Allowance | None
+    screening: Allowance | None
     survey: Allowance | None
     scales: Allowance
+    relations: Allowance | None
     before: tuple[Allowance, ...]
     limit: Allowance
+    calibration: Allowance
+    most_columns: int  # that screening leaves
 
 
-def allot(ledger: Ledger, declared: Declared, stages: Stages) -> Allowances:
+def allot(ledger: Ledger, declared: Declared, stages: Stages, *, is_additive: bool) -> Allowances:
     """Charges the ledger for every count that a run may release."""
 
     def needed(shares: tuple[float, float], enough: float, histograms: int = 1) -> float:
@@ -109,7 +126,9 @@ def allot(ledger: Ledger, declared: Declared, stages: Stages) -> Allowances:
     unbounded = sum(isinstance(c, Numeric) and c.knots is None for c in columns)
     unlisted = sum(isinstance(c, Categorical) and c.categories is None for c in columns)
 
-    labels = groups = kinds = survey = None
+    signal = ledger.people / ledger.noise_multiplier
+    most_columns = max(int((signal / _SIGNAL_FOR_A_COLUMN) ** 2), _FEWEST_SCREENED)
+    labels = groups = kinds = screening = survey = relations = None
     if None in declared.label_values:
         labels = ledger.reserve("Label values", needed(_LABELS, _ENOUGH_FOR_NAMES), _LABELS_DELTA)
     if declared.group_names is None:
@@ -117,6 +136,8 @@ def allot(ledger: Ledger, declared: Declared, stages: Stages) -> Allowances:
     if undeclared or declared.decimal is None:
         share = needed(_KINDS, _ENOUGH_FOR_KINDS, undeclared) if undeclared else _KINDS[0] / 3
         kinds = ledger.reserve("Column kinds and decimal mark", share)
+    if undeclared + unbounded + unlisted > 6 * most_columns or len(columns) > 24 * most_columns:
+        screening = ledger.reserve(SCREENING, _SCREENING)
     if undeclared or unbounded or unlisted:
         most = BOUNDS_SHARE * bool(unbounded) + CATEGORIES_SHARE * bool(unlisted)
         histograms = SURVEY_ROUNDS * (undeclared + unbounded) + unlisted
@@ -124,9 +145,15 @@ def allot(ledger: Ledger, declared: Declared, stages: Stages) -> Allowances:
         delta_share = _CATEGORIES_DELTA if undeclared or unlisted else 0.0
         survey = ledger.reserve("Bounds and categories", share, delta_share)
     scales = ledger.reserve("Feature scales", _SCALES)
+    mostly_numbers = 2 * sum(isinstance(c, Categorical) for c in columns) < len(columns)
+    least_signal = _SIGNAL_FOR_WHITENING if mostly_numbers else SIGNAL_FOR_PAIRS
+    if is_additive and len(columns) > 1 and signal > least_signal:
+        relations = ledger.reserve("Correlations and pairs", _RELATIONS)
     names = list(stages.named())
     before = [
         ledger.reserve(name, _BEFORE / len(stages.before)) for name in names[: len(stages.before)]
     ]
     limit = ledger.reserve("Gap constraint" if stages.group_blind else names[-1], _LIMIT)
-    return Allowances(labels, groups, kinds, survey, scales, tuple(before), limit)
+    calibration = ledger.reserve("Calibration", needed(_CALIBRATION, _ENOUGH_FOR_CALIBRATION))
+    on_columns = kinds, screening, survey, scales, relations
+    return Allowances(labels, groups, *on_columns, tuple(before), limit, calibration, most_columns)

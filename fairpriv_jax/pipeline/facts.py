@@ -11,6 +11,7 @@ from fairpriv_jax.pipeline.budget import Allowances
 from fairpriv_jax.pipeline.kinds import as_feature, kind_of
 from fairpriv_jax.pipeline.ledger import Allowance
 from fairpriv_jax.pipeline.rows import PrivateTable, Undeclared
+from fairpriv_jax.pipeline.screening import screened
 
 _MARK_SHARE = 0.25  # of the allowance for kinds
 _PAIRS = ("no", "yes"), ("n", "y"), ("false", "true"), ("0", "1")
@@ -33,6 +34,9 @@ def find_layout(allowances: Allowances, table: PrivateTable, rows: np.ndarray) -
     columns = declared.columns
     if allowances.kinds is not None:
         columns = _columns(allowances.kinds, table, rows)
+    if allowances.screening is not None:
+        seen = table.values(columns, rows), table.rows.labels[rows]  # type: ignore[arg-type]
+        columns = screened(allowances.screening, columns, *seen, allowances.most_columns)  # type: ignore[arg-type]
     return Layout(declared.label, values, declared.group, group_names, columns, declared.decimal)  # type: ignore[arg-type]
 
 

@@ -5,50 +5,24 @@ from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from fairpriv_jax import fairness
-from fairpriv_jax.core import STATIC, Scalar, is_traceable, pytree
+from fairpriv_jax.core import STATIC, is_traceable, pytree
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.fairness import (
-    Evidence,
     Exact,
-    Limit,
-    Measured,
-    Multipliers,
     Rule,
     Stage,
-    Thresholds,
     Transform,
 )
 from fairpriv_jax.model.encoding import INTERVALS
+from fairpriv_jax.pipeline.blind import RoundNoise, train_blind
 from fairpriv_jax.pipeline.budget import Stages
+from fairpriv_jax.pipeline.descent import Descent, trained
 from fairpriv_jax.pipeline.evidence import NoiseSource, NoisyEvidence
 from fairpriv_jax.pipeline.fitted import decided, transformed
 from fairpriv_jax.pipeline.learners.protocol import Trainable
-from fairpriv_jax.privacy import Mechanism, dp_sgd
-
-ROUNDS = 30  # of training, each followed by counts, when the limit is met during training
-_ACCURACY_SHARE = 0.15  # of each round's counts
-_AVERAGED_ROUNDS = 5  # about so many counts stand behind the multipliers at any time
-
-
-@pytree
-class Descent:
-    """What DP-SGD needs besides the rows. With an `optimizer`, `learning_rate` scales its steps."""
-
-    trainable: Trainable
-    mechanism: Mechanism
-    batch_size: Scalar  # expected, by the noisy count of people
-    max_grad_norm: Scalar
-    learning_rate: Scalar
-    people: int | Array  # their exact count, which only tells the sampler where the padding starts
-    members: Int[Array, "people rows"] | None
-    optimizer: optax.GradientTransformation | None = field(metadata=STATIC)
-    microbatch_size: int = field(metadata=STATIC)
 
 
 @pytree
@@ -64,27 +38,15 @@ class Job:
     counted: Bool[Array, " rows"]  # one row for each person in a named group
     numeric: Int[Array, " columns"]  # those that stages before training see
     before_noise: tuple[NoiseSource, ...]
-    limit_noise: NoiseSource
+    limit_noise: NoiseSource | RoundNoise
     group_count: int = field(metadata=STATIC)
-
-
-class Checkpoint(NamedTuple):
-    params: PyTree
-    optimizer: optax.OptState
 
 
 class Fitted(NamedTuple):
     transforms: tuple[Transform, ...]
-    params: PyTree
+    weights: PyTree
     rule: Rule
-
-
-class Round(NamedTuple):
-    """What the counts after one round of training show."""
-
-    measured: Measured
-    right: Array  # decisions
-    right_std: Array
+    logits: Float[Array, " rows"]  # of the training rows, which are not private
 
 
 def fit_job(key: PRNGKeyArray, job: Job) -> Fitted:
@@ -100,11 +62,13 @@ def fit_job(key: PRNGKeyArray, job: Job) -> Fitted:
         job = replace(job, rows=rows)
         transforms.append(fitted)
     if stages.after is None:
-        alone = replace(job, stages=replace(stages, before=()), before_noise=())
-        return Fitted(tuple(transforms), *_train_blind(key, alone))
-    params, given = _train(key, job.descent, job.rows), (stages.after, job.limit_noise)
-    rule = _compiled(_fit_stage, *given)(*given, _scored(job, params))
-    return Fitted(tuple(transforms), params, rule)
+        seen = Exact(job.rows, job.group_count, counted=job.counted)
+        weights, rule = train_blind(key, job.descent, stages.limit, seen, job.limit_noise)
+        return Fitted(tuple(transforms), weights, rule, _scored(job, weights).dataset.features)
+    weights, given = trained(key, job.descent, job.rows), (stages.after, job.limit_noise)
+    scored = _scored(job, weights)
+    rule = _compiled(_fit_stage, *given)(*given, scored)
+    return Fitted(tuple(transforms), weights, rule, scored.dataset.features)
 
 
 def run_trial(key: PRNGKeyArray, run: tuple[Job, Sequence[Dataset]]) -> list[Bool[Array, " rows"]]:
@@ -114,23 +78,13 @@ def run_trial(key: PRNGKeyArray, run: tuple[Job, Sequence[Dataset]]) -> list[Boo
     for rows in held_out:
         for transform in fitted.transforms:
             rows = transformed(rows, transform, job.numeric, job.group_count, alone=True)
-        logits = job.descent.trainable.logits(fitted.params, rows.features)
+        logits = job.descent.trainable.logits(fitted.weights, rows.features)
         decisions.append(decided(fitted.rule, logits, rows.groups, job.group_count))
     return decisions
 
 
 def stage_knots(columns: int) -> Float[Array, "columns knots"]:
     return np.tile(np.arange(INTERVALS + 1, dtype=np.float32), (columns, 1))  # type: ignore[return-value]
-
-
-def count_round(limit: Limit, evidence: Evidence) -> Round:
-    measured = limit.measure(
-        evidence, _one_threshold(evidence.group_count), share=1 - _ACCURACY_SHARE
-    )
-    (right,), std = evidence.count(
-        lambda rows: ((rows.features > 0) != rows.labels,), (1,), share=_ACCURACY_SHARE
-    )
-    return Round(measured, right, jnp.asarray(std))
 
 
 def _compiled(function: Callable, *arguments: PyTree) -> Callable:
@@ -150,80 +104,6 @@ def _fit_before(
     return fitted, transformed(rows, fitted, numeric, exact.group_count, alone=not stage.reads_rows)
 
 
-@jax.jit
-def _train(key: PRNGKeyArray, descent: Descent, rows: Dataset) -> PyTree:
-    start_key, key = jax.random.split(key)
-    return _descend(key, descent, rows, _started(start_key, descent), rounds=1).params
-
-
-@jax.jit
-def _train_blind(key: PRNGKeyArray, job: Job) -> tuple[PyTree, Rule]:
-    """Trains in rounds. After each, a noisy count of decisions moves the groups' multipliers."""
-    limit, named = job.stages.limit, job.rows.groups < job.group_count
-
-    def averaged(measured: Measured) -> Measured:
-        return replace(measured, noise=measured.noise / _AVERAGED_ROUNDS**0.5)
-
-    def run_round(carry: tuple[Checkpoint, Multipliers], given: tuple) -> tuple[tuple, tuple]:
-        (reached, multipliers), (key, noise) = carry, given
-        weighted = multipliers.applied(limit, job.rows)
-        weighted = replace(
-            weighted,
-            labels=jnp.where(named, weighted.labels, job.rows.labels),
-            weights=jnp.where(named, weighted.weights, job.rows.weights),
-        )
-        reached = _descend(key, job.descent, weighted, reached, ROUNDS)
-        params = reached.params
-        found = count_round(limit, NoisyEvidence(_scored(job, params), noise.opened()))
-        return (reached, multipliers.updated(limit, averaged(found.measured))), (params, found)
-
-    keys = jax.random.split(key, ROUNDS + 1)
-    start = _started(keys[-1], job.descent), Multipliers.start(limit, job.group_count)
-    rounds = keys[:-1], job.limit_noise
-    _, (models, history) = jax.lax.scan(run_round, start, rounds)
-    best, feasible = fairness.best_round(
-        limit, history.measured, history.right, history.right_std[0]
-    )
-    params, measured = jax.tree.map(lambda leaf: leaf[best], (models, history.measured))
-    _, supported = limit.aim(averaged(measured))
-    return params, replace(_one_threshold(job.group_count), supported=supported, feasible=feasible)
-
-
-def _optimizer(descent: Descent) -> optax.GradientTransformation:
-    if descent.optimizer is not None:
-        return optax.chain(descent.optimizer, optax.scale(descent.learning_rate))
-    steps = descent.mechanism.steps
-    return descent.trainable.optimizer(lambda step: descent.learning_rate * (1 - step / steps))
-
-
-def _started(key: PRNGKeyArray, descent: Descent) -> Checkpoint:
-    params = descent.trainable.start(key)
-    return Checkpoint(params, _optimizer(descent).init(params))
-
-
-def _descend(
-    key: PRNGKeyArray, descent: Descent, rows: Dataset, start: Checkpoint, rounds: int
-) -> Checkpoint:
-    """Runs one of `rounds` equal parts of the DP-SGD."""
-    reached = dp_sgd(
-        key,
-        descent.trainable.module(),
-        start.params,
-        rows.features,
-        rows.labels,
-        optimizer=_optimizer(descent),
-        mechanism=replace(descent.mechanism, steps=descent.mechanism.steps // rounds),
-        max_grad_norm=descent.max_grad_norm,
-        microbatch_size=descent.microbatch_size,
-        weights=rows.weights if jnp.ndim(rows.weights) else None,  # type: ignore[arg-type]
-        members=descent.members,
-        count=descent.people,
-        batch_size=descent.batch_size,
-        optimizer_state=start.optimizer,
-    )
-    return Checkpoint(*reached)
-
-
 def _scored(job: Job, params: PyTree) -> Exact:
     logits = _logits(job.descent.trainable, params, job.rows.features)
     return Exact(replace(job.rows, features=logits), job.group_count, counted=job.counted)
@@ -232,7 +112,3 @@ def _scored(job: Job, params: PyTree) -> Exact:
 @jax.jit
 def _logits(trainable: Trainable, params: PyTree, places: Array) -> Array:
     return trainable.logits(params, places)
-
-
-def _one_threshold(group_count: int) -> Thresholds:
-    return Thresholds(jnp.zeros(group_count), jnp.ones(group_count, bool))

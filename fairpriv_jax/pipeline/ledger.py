@@ -24,6 +24,7 @@ from fairpriv_jax.privacy.discrete import (
 
 _COUNT_SHARE = 0.02  # of ε. It adds to the others' ε, as the count decides their noise and δ
 _LEAST_NOISE = 0.4  # DP-SGD's multiplier. Below it, the cut tail of its noise could rival δ
+_ROUNDING_ROOM = 0.999  # so that the rounding of a sum cannot carry a score further than 1
 _FEWEST_PEOPLE = 20  # in the noisy count, so that a batch holds someone
 
 
@@ -61,6 +62,11 @@ class Allowance:
         counts = np.concatenate(histograms).astype(np.int64, casting="safe")
         noisy = counts + self.noise(counts.shape, len(histograms), share, unit=unit)
         return np.split(noisy, np.cumsum([len(own) for own in histograms])[:-1])
+
+    def release_scores(self, scores: np.ndarray, share: float = 1.0) -> np.ndarray:
+        """Real numbers, each of which one person moves by at most 1, with noise."""
+        whole = np.floor(_ROUNDING_ROOM * scores).astype(np.int64)
+        return np.concatenate(self.release(list(whole[:, None]), share))
 
     def release_common(
         self, histograms: Sequence[np.ndarray], share: float = 1.0

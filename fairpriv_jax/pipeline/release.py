@@ -13,21 +13,26 @@ from fairpriv_jax.core import is_traceable
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.errors import require
 from fairpriv_jax.fairness import Evidence, Stage
-from fairpriv_jax.model import Coded, Column, Layout, Model, Numeric, Values
+from fairpriv_jax.model import Categorical, Coded, Column, Layout, Model, Numeric, Values
 from fairpriv_jax.model.encoding import encode, knots_between, stage_columns
+from fairpriv_jax.model.risk import Calibration
 from fairpriv_jax.padding import capacity, column_capacity, padded, row_capacity
+from fairpriv_jax.pipeline.blind import ROUNDS, RoundNoise
 from fairpriv_jax.pipeline.bounds import MOST_CATEGORIES, survey
 from fairpriv_jax.pipeline.budget import Allowances, Budget, Stages, allot
+from fairpriv_jax.pipeline.calibration import calibration_curve
+from fairpriv_jax.pipeline.descent import Descent
 from fairpriv_jax.pipeline.evidence import LiveNoise, NoiseSource, Tape, rehearse
 from fairpriv_jax.pipeline.facts import find_layout, known_groups
-from fairpriv_jax.pipeline.fit import ROUNDS, Descent, Job, count_round, fit_job, stage_knots
+from fairpriv_jax.pipeline.fit import Fitted, Job, fit_job, stage_knots
 from fairpriv_jax.pipeline.fitted import as_decider, as_movers
 from fairpriv_jax.pipeline.learners.protocol import Learner, Settings
 from fairpriv_jax.pipeline.learners.scorecard import Scorecard
 from fairpriv_jax.pipeline.ledger import Allowance, Ledger
 from fairpriv_jax.pipeline.people import Kept, count_people, keep_rows
 from fairpriv_jax.pipeline.rows import PrivateTable
-from fairpriv_jax.pipeline.scales import noisy_shares
+from fairpriv_jax.pipeline.scales import noisy_shares, rare_ties
+from fairpriv_jax.pipeline.structure import Structure, with_relations
 from fairpriv_jax.pipeline.terms import make_statement
 
 _MICROBATCH_ROWS = 64, 1024
@@ -44,6 +49,7 @@ class Plan:
     settings: Mapping[str, Any] = field(default_factory=dict)
     optimizer: optax.GradientTransformation | None = None
     learning_rate: float | None = None
+    monotone: Mapping[str, int] = field(default_factory=dict)  # 1 or −1, by column
 
 
 class Room(NamedTuple):
@@ -60,6 +66,7 @@ class Record(NamedTuple):
     settings: Settings
     supported: dict[str, bool]  # for each group that the limit was held on
     feasible: bool
+    shortfall: np.ndarray | None  # as in `fairness.Thresholds`
 
 
 class Prepared(NamedTuple):
@@ -68,6 +75,8 @@ class Prepared(NamedTuple):
     settings: Settings
     ledger: Ledger
     rows: int  # how many train, which is not private
+    counted: slice | np.ndarray  # a row of the job's for each person
+    calibration: Allowance
 
 
 def train_model(
@@ -87,7 +96,7 @@ def train_model(
     ready, stages = prepare(key, table, rows, plan), plan.stages
     fitted = jax.device_get(fit_job(key, ready.job))
     require(
-        all((abs(leaf) < _DIVERGED).all() for leaf in jax.tree.leaves(fitted.params)),
+        all((abs(leaf) < _DIVERGED).all() for leaf in jax.tree.leaves(fitted.weights)),
         "Training diverged. Lower the learning rate.",
     )
     layout = ready.layout
@@ -107,14 +116,27 @@ def train_model(
         replace(layout, group_names=layout.group_names[:named]),
         stages.group_blind,
         tuple(movers),
-        ready.job.descent.trainable.scorer(fitted.params, layout.columns),
+        ready.job.descent.trainable.scorer(fitted.weights, layout.columns),
         as_decider(fitted.rule, named),
+        _calibration(ready, fitted, named),
     )
     supported = getattr(fitted.rule, "supported", [True] * len(layout.group_names))
     by_name = dict(zip(layout.group_names, map(bool, supported), strict=False))
-    return model, Record(
-        ready.rows, ready.settings, by_name, bool(getattr(fitted.rule, "feasible", True))
+    feasible, shortfall = (
+        getattr(fitted.rule, "feasible", 1),
+        getattr(fitted.rule, "shortfall", None),
     )
+    return model, Record(ready.rows, ready.settings, by_name, bool(feasible), shortfall)
+
+
+def _calibration(ready: Prepared, fitted: Fitted, named: int) -> Calibration:
+    rows, stages, counted = ready.job.rows, ready.job.stages, ready.counted
+    offsets = np.resize(ready.job.descent.trainable.group_offsets(fitted.weights), named + 1)
+    logits = np.asarray(fitted.logits)[counted] + offsets[np.minimum(rows.groups[counted], named)]
+    pinned = stages.group_blind and not stages.limit.has_operating_point
+    labels, people = np.asarray(rows.labels)[counted], ready.ledger.people
+    curve = calibration_curve(ready.calibration, logits, labels, people, pinned=pinned)
+    return Calibration(offsets, *np.array(curve, np.float32))
 
 
 def prepare(
@@ -136,20 +158,19 @@ def prepare(
 
     defaults = learner.settings(ledger.people)
     settings = replace(defaults, **plan.settings)
-    places = np.asarray(dataset.features)[counted]
-    shares = noisy_shares(allowances.scales, columns, places, ledger.people, settings.intervals)
+    sample = jax.tree.map(lambda own: own[counted] if np.ndim(own) else own, dataset)
+    found = _structure(plan, allowances, ledger, layout, largest, sample, settings.intervals)
 
     sample_rate = min(settings.batch_size / ledger.people, 1.0)
     rounds = ROUNDS if stages.group_blind else 1
     steps = rounds * max(round(settings.epochs / sample_rate / rounds), 1)
     batch_size = min(settings.batch_size, ledger.people)
     settings = replace(settings, batch_size=batch_size, epochs=steps * sample_rate)  # as they run
-    signal = ledger.people / ledger.noise_multiplier
-    learning_rate = plan.learning_rate or learner.learning_rate(settings, steps, signal)
+    learning_rate = plan.learning_rate or learner.learning_rate(settings, steps, found.signal)
     members = None if kept.members is None else padded(kept.members, row_capacity(people), -1)
     usual_rate = 1 / 20 if room else sample_rate
     descent = Descent(
-        learner.set_up(columns, shares, signal, largest),
+        learner.set_up(found),
         ledger.spend_the_rest("Training", sample_rate, steps),
         float(batch_size),
         float(settings.max_grad_norm),
@@ -165,6 +186,8 @@ def prepare(
         settings,
         ledger,
         len(kept.rows),
+        counted,
+        allowances.calibration,
     )
 
 
@@ -188,7 +211,39 @@ def _opened(
     people, budget = table.rows.people, plan.budget
     ledger = Ledger(key, count_people(people, rows), budget.epsilon, budget.delta)
     kept = keep_rows(ledger.stream, people, rows, table.declared.max_rows)
-    return ledger, allot(ledger, table.declared, plan.stages), kept
+    allowances = allot(ledger, table.declared, plan.stages, is_additive=plan.learner.is_additive)
+    return ledger, allowances, kept
+
+
+def _structure(
+    plan: Plan,
+    allowances: Allowances,
+    ledger: Ledger,
+    layout: Layout,
+    room: Sequence[Column],
+    sample: Dataset,
+    intervals: int,
+) -> Structure:
+    """`sample` has a row for each person."""
+    columns, places, people = layout.columns, np.asarray(sample.features), ledger.people
+    counted = list(zip(columns, places.T, strict=False))
+    uses_group = plan.learner.is_additive and layout.group_names and not plan.stages.group_blind
+    if uses_group:
+        counted.append((Categorical("", layout.group_names), sample.groups))
+    shares = noisy_shares(allowances.scales, counted, people, intervals)
+    numeric = {i: shares[i] for i, column in enumerate(columns) if isinstance(column, Numeric)}
+    found = Structure(
+        columns,
+        shares[: len(columns)],
+        people / ledger.noise_multiplier,
+        room,
+        shares[-1] if uses_group else None,
+        {i: plan.monotone[columns[i].name] for i in numeric if columns[i].name in plan.monotone},
+    )
+    found = replace(found, ties=rare_ties(allowances.scales, numeric, places, people))
+    if allowances.relations is None:
+        return found
+    return with_relations(allowances.relations, found, places, np.asarray(sample.labels), people)
 
 
 def as_dataset(
@@ -235,9 +290,9 @@ def _job(
 
     before = zip(stages.before, allowances.before, strict=True)
     before_noise = tuple(noise_for(*pair, stage_knots(len(numeric))) for pair in before)
+    limit_noise: NoiseSource | RoundNoise
     if stages.after is None:
-        requests = rehearse(count_round, stages.limit, group_count, None)
-        limit_noise: NoiseSource = Tape.drawn(allowances.limit, requests, (ROUNDS,))
+        limit_noise = RoundNoise.drawn(allowances.limit, stages.limit, group_count)
     else:
         limit_noise = noise_for(stages.after, allowances.limit)
     return Job(stages, descent, rows, is_counted, numeric, before_noise, limit_noise, group_count)  # type: ignore[arg-type]

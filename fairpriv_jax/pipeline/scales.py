@@ -1,15 +1,22 @@
 """How each column's rows are spread, from one noisy histogram a column."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from fairpriv_jax.model import Column, Numeric
 from fairpriv_jax.model.encoding import INTERVALS, cell_count
 from fairpriv_jax.pipeline.ledger import Allowance
 
 _CELL_PEOPLE = 1.2  # the fewest for each interval, in standard deviations of the noise
+_SPIKE = 0.7  # of the people, at one knot
+_TIES_SHARE = 0.45
+_SIGNIFICANT = 2.0  # standard deviations of noise
+_RAREST = 0.001  # of the people, at a tie
+_FEW_INTERVALS = 64  # with no more, each knot stands for many values, and so is kept
+_BLUR = 1 / 40  # of a column's range, over which its shares are smoothed to place its curve
 _UNIT = 16  # a person between two knots is split between them, in so many whole parts
 
 
@@ -42,41 +49,69 @@ class Curve(NamedTuple):
         hats = Hats.at(np.linspace(0, intervals, INTERVALS + 1), intervals)
         shares = np.zeros(INTERVALS + 1)
         shares[:: INTERVALS // intervals] = at_counted
-        spans = (at_counted + 0.02 / intervals) ** 0.3
+        is_spike = at_counted.max() > _SPIKE
+        smooth = at_counted if is_spike else gaussian_filter1d(at_counted, intervals * _BLUR)
+        spans = (smooth + 0.02 / intervals) ** 0.3
         along = ((np.cumsum(spans) - spans / 2)[hats.knots] * hats.weights).sum(1)
         along = (along - along[0]) / (along[-1] - along[0])
-        is_spike = at_counted.max() > 0.7
         trend = along if is_spike else _without_tails(np.array(column.knots), at_counted)
         trend = trend - shares @ trend / max(shares.sum(), 1e-9)
-        return cls(at_counted, hats, shares, along, trend / np.sqrt(shares @ trend**2 + 0.003))
+        trend /= np.sqrt(shares @ trend**2 + 0.003)
+        return cls(at_counted, hats, shares, along, trend)
 
 
 def noisy_shares(
-    allowance: Allowance, columns: Sequence[Column], places: np.ndarray, people: int, intervals: int
+    allowance: Allowance, columns: Sequence[tuple[Column, Any]], people: int, intervals: int
 ) -> list[np.ndarray]:
     """Each column's shares of the people by category or counted knot, and then of the missing.
 
-    Guarantee: `places`, a row for each person, are read only through the allowance. `people` is
-    their noisy count. A numeric column is counted in at most `intervals` intervals.
+    Guarantee: each column's places, one for each person, are read only through the allowance.
+    `people` is their noisy count. A numeric column is counted in at most `intervals`.
     """
-    resolved = people / (_CELL_PEOPLE * allowance.std(max(len(columns), 1)))
+    resolved = people / (_CELL_PEOPLE * allowance.std(max(len(columns), 1), 1 - _TIES_SHARE))
     intervals = 2 ** int(
         np.clip(np.round(np.log2(min(intervals, resolved))), 1, np.log2(INTERVALS))
     )
-    counts = []
-    for column, own in zip(columns, places.T, strict=False):
-        is_numeric = isinstance(column, Numeric)
-        size = intervals + 2 if is_numeric else cell_count(column)
-        scaled = own * (intervals / INTERVALS) if is_numeric else own
-        below, above = np.divmod(
-            np.rint(np.nan_to_num(scaled, nan=size - 1) * _UNIT).astype(int), _UNIT
-        )
-        moved = np.bincount(below, above, size).astype(int)
-        counts.append(_UNIT * np.bincount(below, minlength=size) - moved + np.roll(moved, 1))
-    return [_distribution(n / (_UNIT * people)) for n in allowance.release(counts, unit=_UNIT)]
+    counts = [_histogram(column, places, intervals) for column, places in columns]
+    noisy = allowance.release(counts, 1 - _TIES_SHARE, unit=_UNIT)
+    return [distribution(own / (_UNIT * people)) for own in noisy]
 
 
-def _distribution(noisy: np.ndarray) -> np.ndarray:
+def rare_ties(
+    allowance: Allowance, shares: Mapping[int, np.ndarray], places: np.ndarray, people: int
+) -> dict[int, np.ndarray]:
+    """For each numeric column that is mostly one value, the counted knots that hold other ties.
+
+    Each may mean something of its own, as a statutory amount does. They are too rare to show in
+    `shares`, so these few columns are counted again.
+
+    Guarantee: `places`, a row for each person, are read only through the allowance.
+    """
+    sizes = {index: len(own) - 2 for index, own in shares.items() if own[:-1].max() > _SPIKE}
+    nearest = (np.rint(places[:, index] * (size / INTERVALS)) for index, size in sizes.items())
+    counts = [
+        np.bincount(own[~np.isnan(own)].astype(int), minlength=size + 1)
+        for own, size in zip(nearest, sizes.values(), strict=True)
+    ]
+    noisy, found = allowance.release(counts, _TIES_SHARE), {}
+    for (index, size), own in zip(sizes.items(), noisy, strict=True):
+        least = _SIGNIFICANT * allowance.std(len(sizes), _TIES_SHARE)
+        ties = np.flatnonzero(own > max(least, _RAREST * people) + np.median(own))
+        found[index] = ties if size > _FEW_INTERVALS else np.arange(size + 1)
+    return found
+
+
+def _histogram(column: Column, places: np.ndarray, intervals: int) -> np.ndarray:
+    is_numeric = isinstance(column, Numeric)
+    size = intervals + 2 if is_numeric else cell_count(column)
+    scaled = places * (intervals / INTERVALS) if is_numeric else places
+    parts = np.rint(np.nan_to_num(scaled, nan=size - 1) * _UNIT).astype(int)
+    below, above = np.divmod(parts, _UNIT)
+    moved = np.bincount(below, above, size).astype(int)
+    return _UNIT * np.bincount(below, minlength=size) - moved + np.roll(moved, 1)
+
+
+def distribution(noisy: np.ndarray) -> np.ndarray:
     """The nearest shares that are not negative and add up to 1."""
     falling = np.sort(noisy)[::-1]
     excess = (np.cumsum(falling) - 1) / np.arange(1, len(noisy) + 1)

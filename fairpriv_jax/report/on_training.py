@@ -12,9 +12,9 @@ from fairpriv_jax.errors import listed
 from fairpriv_jax.model import Model, Statement
 from fairpriv_jax.model.saved import MODEL
 from fairpriv_jax.pipeline.facts import unnamed_negative
-from fairpriv_jax.report import plots
+from fairpriv_jax.report import curves, plots
 from fairpriv_jax.report.figure import Plot
-from fairpriv_jax.report.page import Answers, Listing, Section
+from fairpriv_jax.report.page import Answers, Curves, Listing, Section
 
 GAP_MEANINGS: dict[Metric, str] = {
     "parity": "the highest group's rate of positive decisions minus the lowest's",
@@ -22,10 +22,11 @@ GAP_MEANINGS: dict[Metric, str] = {
     "opportunity": "the highest group's true-positive rate minus the lowest's",
     "odds": "the larger of the groups' gaps in true-positive and false-positive rates",
 }
+_RANKING = ["auc", "mean_probability", "label_rate", "calibration_error"]
 _VERDICTS = {
     "met": "meets the limit of {limit:g}",
     "missed": "MISSES the limit of {limit:g}",
-    "cannot tell": "may lie on either side of the limit of {limit:g}: the test rows cannot tell",
+    "cannot tell": "may lie on either side of the limit of {limit:g}: the rows cannot tell",
 }
 
 
@@ -40,6 +41,7 @@ def answers(
         f"The model {_guarantee(model.statement)}. "
         f"Its test accuracy is {summary['test_accuracy']:.1%}, against "
         f"{summary['majority_accuracy']:.1%} for always predicting the majority class.",
+        _ranking(summary),
         _gap(summary),
         *_worst_other_gap(gaps, summary["metric"]),
         *_privilege(groups, privileged),
@@ -49,8 +51,7 @@ def answers(
             "It uses each row's group to decide, which some laws on hiring and credit forbid. "
             "--group-blind trains a model that does not."
         )
-    if not summary["beats_majority"]:
-        lines.append("It is NOT USEFUL: it does not clearly beat the majority class.")
+    lines += _use(summary)
     if not summary["limit_feasible"]:
         lines.append("Training found no way to meet the limit, and took the smallest gap.")
     if pooled := summary["pooled_groups"]:
@@ -60,8 +61,16 @@ def answers(
             "To change that, list every group in --groups."
         )
     if weak := summary["unsupported_groups"]:
-        lines.append(f"There are too few rows in {listed(weak)} to hold that gap limit at this ε.")
-    if unused := summary["unused_columns"]:
+        lines.append(
+            f"There are too few rows in {listed(weak)} to hold that gap limit at this ε."
+            + _needed(summary)
+        )
+    if (unused := summary["unused_columns"]) and summary["screened"]:
+        lines.append(
+            f"The rows are too few for so many columns at this ε, so it chose among them by noisy "
+            f"scores, and ignores {listed(unused)}. To choose for yourself, give --columns."
+        )
+    elif unused:
         lines.append(
             f"It ignores {listed(unused)}, whose values are too few or scattered to find "
             "privately. Give their bounds or categories in a schema."
@@ -103,10 +112,13 @@ def sections(
         f"On test rows it {passes['lenient']} the lenient standard (a parity gap of 0.1), "
         f"{passes['strict']} the strict one (0.05), and {passes['four_fifths']} the 80% rule.",
     ]
+    ranking = groups[["group", "rows", "true_positive_rate", *_RANKING]]
+    ranking = ranking.rename(columns={"true_positive_rate": "recall"})
     tables = [
         Listing("Beside the baseline", comparison),
         Listing("Gaps on test rows, with 95% intervals", gaps),
-        Listing("Rates on test rows, with 95% intervals", groups),
+        Listing("Rates on test rows, with 95% intervals", groups.drop(columns=_RANKING)),
+        Listing("AUC, recall and calibration on test rows", ranking),
     ]
     caption = "Test rates by group, with 95% intervals."
     rates = Plot(plots.group_rates, (groups,), 0.9 + 0.3 * len(groups), caption)
@@ -115,6 +127,7 @@ def sections(
     stages = Listing("Stages", pd.DataFrame(map(asdict, statement.stages)))
     return [
         Section("The model", notes, [rates], tables),
+        *_curves(model),
         Section("Privacy statement", [guarantee, *statement.terms], tables=[stages]),
     ]
 
@@ -164,10 +177,68 @@ def _gap(summary: dict[str, Any]) -> str:
     gap, limit, name = summary["test_gap"], summary["max_gap"], gap_name(summary["metric"])
     if gap is None:
         return f"Its {name} is unknown, since the test rows give no two rates to compare."
-    lower, upper = summary["test_gap_interval"]
     outcome = _VERDICTS[summary["gap_verdict"]].format(limit=limit)
-    if summary["gap_verdict"] == "met" and not summary["beats_majority"]:
+    if summary["gap_verdict"] == "met" and summary["test_positive_rate"] in (0, 1):
         outcome += ", as a constant classifier also would"
     if unmeasured := summary["unmeasured_groups"]:
-        outcome += f". That leaves out {listed(unmeasured)}, for want of test rows"
-    return f"Its test {name}, {gap:.3f} ({lower:.3f} to {upper:.3f}), {outcome}."
+        outcome += f". That leaves out {listed(unmeasured)}, for want of rows"
+    tested = _with_interval(gap, summary["test_gap_interval"])
+    if summary["verdict_rows"] == summary["test_rows"]:
+        return f"Its test {name}, {tested}, {outcome}."
+    whole = _with_interval(summary["gap"], summary["gap_interval"])
+    return (
+        f"Its test {name} is {tested}. With the training rows too it is {whole}, which {outcome}."
+    )
+
+
+def _with_interval(value: float, interval: list[float]) -> str:
+    return f"{value:.3f} ({interval[0]:.3f} to {interval[1]:.3f})"
+
+
+def _ranking(summary: dict[str, Any]) -> str:
+    if summary["test_auc"] is None:
+        return "The test rows all have one label, so its AUC is unknown."
+    precision = summary["test_precision"]
+    return (
+        f"Its probabilities have an AUC of {summary['test_auc']:.3f}, and are off by "
+        f"{summary['test_calibration_error']:.3f} on average over deciles. It gives "
+        f"{summary['test_positive_rate']:.1%} of the test rows the positive label, for a recall of "
+        f"{summary['test_recall']:.1%}"
+    ) + ("." if precision is None else f" and a precision of {precision:.1%}.")
+
+
+def _use(summary: dict[str, Any]) -> list[str]:
+    """Accuracy is no measure of a model that was given another aim."""
+    has_aim = summary["cost_ratio"] is not None or summary["accept_share"] is not None
+    if summary["ranks_well"] if has_aim else summary["beats_majority"]:
+        return []
+    if has_aim:
+        return ["It is NOT USEFUL: its scores do not rank the rows clearly better than chance."]
+    if not summary["ranks_well"]:
+        return ["It is NOT USEFUL: it does not clearly beat the majority class."]
+    return [
+        "Its decisions do not clearly beat the majority class, though its scores rank the rows. "
+        "Set its aim with --cost-ratio or --accept-share, or use predict --scores."
+    ]
+
+
+def _needed(summary: dict[str, Any]) -> str:
+    rows, epsilon = summary["rows_needed"], summary["epsilon_needed"]
+    if rows is None:
+        return ""
+    other = ", and no ε would do instead" if epsilon is None else f", or an ε of about {epsilon:g}"
+    return f" That would take about {rows:,} training rows with these groups' shares{other}."
+
+
+def _curves(model: Model) -> list[Section]:
+    if not hasattr(model.scorer, "contributions") or not model.layout.columns:
+        return []
+    names = [column.name for column in model.layout.columns]
+    pairs = [f"{names[a]!r} with {names[b]!r}" for a, b in (p.columns for p in model.scorer.pairs)]  # type: ignore[attr-defined]
+    notes = [f"The score also has a term for {', and for '.join(pairs)}."] if pairs else []
+    caption = (
+        "What each column adds to the logit, beside the average person. A numeric axis follows the "
+        "model's knots, and so is not even."
+    )
+    figure = Curves(curves.panels(model.layout.columns, model.scorer), caption)
+    return [Section("How it scores", notes, [figure])]

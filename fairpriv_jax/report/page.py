@@ -8,6 +8,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from fairpriv_jax.report.cloud import front_cloud
+from fairpriv_jax.report.curves import Panel
 from fairpriv_jax.report.figure import Plot
 
 Answers = Mapping[str, Sequence[str]]
@@ -24,6 +25,15 @@ class Cloud:
 
 
 @dataclass(frozen=True)
+class Curves:
+    panels: Sequence[Panel]
+    caption: str
+
+    def html(self) -> Markup:
+        return Markup(_template("curves.html").render(panels=self.panels))
+
+
+@dataclass(frozen=True)
 class Listing:
     """A table. One of trials can be filtered by its `epsilon`, `gap` and `on_front`."""
 
@@ -37,7 +47,7 @@ class Listing:
 class Section:
     title: str
     notes: Sequence[str] = ()
-    figures: Sequence[Plot | Cloud] = ()
+    figures: Sequence[Plot | Cloud | Curves] = ()
     tables: Sequence[Listing] = ()
 
 
@@ -52,7 +62,8 @@ def render(
 
 def render_brief(title: str, answers: Answers, sections: Sequence[Section]) -> str:
     """The findings, and each section's first plot, with no script or style, for a notebook."""
-    figures = [section.figures[0] for section in sections if section.figures]
+    firsts = (figure for section in sections for figure in section.figures[:1])
+    figures = [figure for figure in firsts if not isinstance(figure, Curves)]
     return _template("brief.html").render(title=title, answers=answers, figures=figures)
 
 

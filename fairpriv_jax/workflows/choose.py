@@ -19,6 +19,7 @@ from fairpriv_jax.workflows.search.trials import trial_plan
 
 _NEAREST = 3
 _OF_A_TRIAL = {"group_blind", "repair", "reweigh", "before", "after", "delta", "metric"}
+_OF_A_TRIAL |= {"cost_ratio", "accept_share", "monotone"}
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
@@ -20,7 +19,7 @@ from fairpriv_jax.data.table_options import Names
 from fairpriv_jax.errors import listed, require
 from fairpriv_jax.keywords import described
 from fairpriv_jax.workflows.options import After, TrainOptions
-from fairpriv_jax.workflows.predict import score
+from fairpriv_jax.workflows.predict import read_rows
 from fairpriv_jax.workflows.run import Part
 from fairpriv_jax.workflows.train import fit_model, make_plan
 
@@ -69,6 +68,9 @@ class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
         max_gap: float = TrainOptions.max_gap,
         metric: Metric = TrainOptions.metric,
         group_blind: bool = True,
+        cost_ratio: float | None = None,
+        accept_share: float | None = None,
+        monotone: str | dict[str, str] | None = None,
         repair: float = TrainOptions.repair,
         reweigh: bool = False,
         after: After | None = None,
@@ -125,19 +127,8 @@ class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
         """The logit's distance from the row's threshold, positive for `classes_[1]`."""
-        check_is_fitted(self)
-        frame = self._features(X, reset=False)
-        if not self.model_.group_blind:
-            require(
-                sensitive_features is not None,
-                "With group_blind=False, predicting needs sensitive_features. Cross-validation can "
-                "pass it only to the default score, after "
-                "sklearn.set_config(enable_metadata_routing=True).",
-            )
-            frame = frame.assign(group=group_column(sensitive_features, len(frame)).array)
-        margins, doubts = score(self.model_, frame)
-        for doubt in doubts:
-            warnings.warn(doubt, stacklevel=2)
+        logits, groups = self._logits(X, sensitive_features)
+        margins = self.model_.decider.margins(logits, groups)
         return margins if self._positive_last else -margins
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
@@ -146,9 +137,10 @@ class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[(margins > 0).astype(int)]
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
-        """These agree with `predict`, but clipping and the gap limit leave them uncalibrated."""
-        margins = self.decision_function(X, sensitive_features=sensitive_features).astype(float)
-        return expit(margins[:, None] * [-1, 1])
+        """Calibrated probabilities. To hold the limit, `predict` may pick the less likely class."""
+        logits, groups = self._logits(X, sensitive_features)
+        positive = self.model_.calibration.probabilities(logits, groups)
+        return np.column_stack([1 - positive, positive][:: 1 if self._positive_last else -1])
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
@@ -163,6 +155,23 @@ class FairPrivateClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         tags.non_deterministic = self.random_state is None
         return tags
+
+    def _logits(self, X: Any, sensitive_features: Any) -> tuple[np.ndarray, np.ndarray]:
+        """With each row's group."""
+        check_is_fitted(self)
+        frame = self._features(X, reset=False)
+        if not self.model_.group_blind:
+            require(
+                sensitive_features is not None,
+                "With group_blind=False, predicting needs sensitive_features. Cross-validation can "
+                "pass it only to the default score, after "
+                "sklearn.set_config(enable_metadata_routing=True).",
+            )
+            frame = frame.assign(group=group_column(sensitive_features, len(frame)).array)
+        values, groups, doubts = read_rows(self.model_, frame)
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=3)
+        return self.model_.logits(values, groups), groups
 
     def _features(self, X: Any, *, reset: bool) -> pd.DataFrame:
         if not isinstance(X, pd.DataFrame):  # a frame's columns keep their own types

@@ -1,7 +1,7 @@
 """Each workflow's options, for its function, its command and its docs. JAX is not imported."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -62,6 +62,17 @@ class LearningOptions(BudgetOptions):
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(LearningOptions):
     group_blind: bool = option("Meet the limit with no group at prediction.", False)
+    cost_ratio: float | None = option(
+        "What a missed positive costs, in false alarms. By default 1.", metavar="R"
+    )
+    accept_share: float | None = option(
+        "Give this share of all rows the positive label, under the same limit.", metavar="S"
+    )
+    monotone: str | Mapping[str, str] | None = option(
+        "Numeric columns with which the score may only rise, or only fall.",
+        cli=str,
+        metavar="A:up,B:down",
+    )
     repair: float = option("From 0 to 1: how far to even out numeric columns across groups.", 0.0)
     reweigh: bool = option("Weight rows so that label and group are independent.", False)
     before: Sequence[Any] = option("Further stages to run before training.", (), cli=None)
@@ -112,4 +123,6 @@ class DiagnoseOptions(RunOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class PredictOptions(FileOptions):
+    scores: bool = option("Add each row's probability of the positive label.", False)
+    reasons: int = option("Add so many of the columns that most lowered each score.", 0, min=0)
     module: Any = option("The flax module, for a network that is not built in.", cli=None)

@@ -2,7 +2,9 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +12,13 @@ import pandas as pd
 from fairpriv_jax.data.cells import filled_rows
 from fairpriv_jax.data.sources import Source, open_source
 from fairpriv_jax.data.table import read_groups, read_values
-from fairpriv_jax.errors import listed
+from fairpriv_jax.errors import listed, require
 from fairpriv_jax.keywords import takes
-from fairpriv_jax.model import Coded, Column, Model, Numeric
+from fairpriv_jax.model import Coded, Column, Model, Numeric, Values
 from fairpriv_jax.model.saved import find_model
 from fairpriv_jax.workflows.options import PredictOptions
+
+_MOST_REASONS = 100
 
 
 @takes(PredictOptions)
@@ -26,7 +30,8 @@ def predict(model: Model | str | Path, rows: Source, options: PredictOptions) ->
         rows: A table with its columns, and its group unless it is group-blind.
 
     Returns:
-        A `prediction` for each row, in the label's own values. An empty row gets none.
+        A `prediction` for each row, in the label's own values, and any `probability` and
+        `reason_1` onward. An empty row gets none.
 
     Example:
         >>> model = fairpriv_jax.train("adult").model
@@ -39,6 +44,14 @@ def predict(model: Model | str | Path, rows: Source, options: PredictOptions) ->
         from fairpriv_jax.pipeline.learners.flax_network import with_module  # it loads JAX
 
         model = with_module(model, options.module)
+    require(
+        options.reasons in range(_MOST_REASONS + 1),
+        f"reasons must be a whole number from 0 to {_MOST_REASONS}, not {options.reasons!r}.",
+    )
+    require(
+        not options.reasons or hasattr(model.scorer, "contributions"),
+        "Only a scorecard gives exact reasons, and this model is a network.",
+    )
     opened = open_source(rows, names=options.names)
     frame, layout = opened.frame, model.layout
     layout = replace(layout, decimal=options.decimal or layout.decimal)
@@ -46,19 +59,47 @@ def predict(model: Model | str | Path, rows: Source, options: PredictOptions) ->
         layout = replace(layout, group="group")
     filled = filled_rows(frame)
     with opened.explaining():
-        margins, doubts = score(
+        values, groups, doubts = read_rows(
             replace(model, layout=layout), frame if filled.all() else frame[filled]
+        )
+    if (options.scores or options.reasons) and not model.calibration.fitted:
+        doubts.append(
+            "This model is from version 0.1, so its probabilities are not calibrated, and its "
+            "reasons compare with a curve's mean and not the average person. Train it again."
         )
     for doubt in (*opened.notes, *doubts):
         warnings.warn(doubt, stacklevel=3)
-    decisions = np.full(len(frame), -1)
-    decisions[filled] = margins > 0
+
+    def spread(own: np.ndarray, blank: float = -1) -> np.ndarray:
+        whole = np.full(len(frame), blank, np.result_type(own, np.int8))
+        whole[filled] = own
+        return whole
+
+    logits = model.logits(values, groups)
+    decisions = spread(model.decider.margins(logits, groups) > 0)
     labels = pd.Series(layout.label_values, dtype=None if filled.all() else object)
-    return pd.DataFrame({"prediction": labels.array.take(decisions, allow_fill=True)}, frame.index)
+    found = {"prediction": labels.array.take(decisions, allow_fill=True)}
+    if options.scores:
+        found["probability"] = spread(model.calibration.probabilities(logits, groups), np.nan)
+    if options.reasons:
+        names = pd.array([column.name for column in layout.columns], str)
+        lowest = model.over_places(
+            partial(_reasons, model.scorer, int(options.reasons)), values, groups
+        )
+        for rank, own in enumerate(lowest.T, 1):
+            found[f"reason_{rank}"] = names.take(spread(own), allow_fill=True)
+    return pd.DataFrame(found, frame.index)
 
 
-def score(model: Model, frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
-    """Each row's margin, and what the user should know about how the rows were read."""
+def _reasons(scorer: Any, count: int, places: np.ndarray) -> np.ndarray:
+    """The columns that most lower each row's score, and then −1 where no more lower it."""
+    parts = np.pad(scorer.contributions(places), ((0, 0), (0, count)))
+    order = np.argsort(parts, axis=1, kind="stable")[:, :count]
+    return np.where(np.take_along_axis(parts, order, 1) < 0, order, -1)
+
+
+def read_rows(model: Model, frame: pd.DataFrame) -> tuple[Values, np.ndarray, list[str]]:
+    """The rows' values and groups, and what the user should know about how they were read."""
     layout, doubts = model.layout, []
     groups, rest = np.zeros(len(frame), np.int32), len(layout.group_names)
     if not model.group_blind:
@@ -72,7 +113,7 @@ def score(model: Model, frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
             )
     values = read_values(frame, layout.columns, layout.decimal)
     doubts += filter(None, (_doubt(column, values[column.name]) for column in layout.columns))
-    return model.margins(values, groups), doubts
+    return values, groups, doubts
 
 
 def _doubt(column: Column, values: np.ndarray | Coded) -> str | None:

@@ -3,20 +3,21 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from numbers import Real
 from typing import Any
 
 import pandas as pd
 
 from fairpriv_jax import fairness
+from fairpriv_jax.data import Table
 from fairpriv_jax.data.builtin import ACROSS_ROWS
-from fairpriv_jax.data.cells import spelled
+from fairpriv_jax.data.cells import find_column, spelled, split_names
 from fairpriv_jax.data.loading import load_table
 from fairpriv_jax.data.sources import Source
 from fairpriv_jax.errors import listed, require
 from fairpriv_jax.keywords import takes
-from fairpriv_jax.model import Model
+from fairpriv_jax.model import Model, Numeric
 from fairpriv_jax.model.saved import MODEL
 from fairpriv_jax.pipeline.budget import Budget, Stages
 from fairpriv_jax.pipeline.facts import unnamed_negative
@@ -32,6 +33,7 @@ from fairpriv_jax.workflows.options import LearningOptions, TrainOptions
 from fairpriv_jax.workflows.result import Result
 from fairpriv_jax.workflows.run import Part, Run, start_run
 
+_DIRECTIONS = {"up": 1, "down": -1}
 _AFTER = {"thresholds": fairness.GroupThresholds, "reject-option": fairness.RejectOption}
 
 
@@ -43,7 +45,7 @@ class TrainedModel(Result):
         model: The model to release.
         summary: Its ε, test figures and settings, as in `summary.json`.
         gaps: Each metric's gap on test rows, with its 95% interval.
-        groups: Each group's rates on test rows, with their intervals.
+        groups: Each group's rates on test rows, with their intervals, its AUC and its calibration.
 
     Example:
         >>> training = fairpriv_jax.train("adult")
@@ -64,8 +66,9 @@ class TrainedModel(Result):
         return on_training.answers(self.model, *figures, self.table.privileged)
 
     def settings(self) -> dict[str, dict[str, object]]:
-        names = "delta", "metric", "max_gap", "group_blind", "seeded"
-        return {"Training": self.summary["settings"] | {name: self.summary[name] for name in names}}
+        names = "delta", "metric", "max_gap", "cost_ratio", "accept_share", "group_blind", "seeded"
+        given = {name: self.summary[name] for name in names if self.summary[name] is not None}
+        return {"Training": self.summary["settings"] | given}
 
     def sections(self) -> list[Section]:
         return on_training.sections(self.model, self.summary, self.gaps, self.groups)
@@ -107,7 +110,52 @@ def train(data: Source, options: TrainOptions) -> TrainedModel:
 
 def make_plan(options: TrainOptions) -> Plan:
     budget = Budget(options.epsilon, options.delta, options.max_gap, options.metric)
-    return plan_with(options, budget, _stages(options, budget.limit), options.settings())
+    ratio, share = options.cost_ratio, options.accept_share
+    require(None in (ratio, share), "Give --cost-ratio or --accept-share, and not both.")
+    require(
+        ratio is None or 0.01 <= ratio <= 100, f"cost_ratio must be from 0.01 to 100, not {ratio}."
+    )
+    require(share is None or 0 < share < 1, f"accept_share must be between 0 and 1, not {share}.")
+    limit = replace(
+        budget.limit, cost_ratio=ratio and float(ratio), accept_share=share and float(share)
+    )
+    require(
+        not limit.has_operating_point or options.after in (None, "thresholds"),
+        "--cost-ratio and --accept-share need the default thresholds, or --group-blind.",
+    )
+    require(
+        not options.monotone or options.model is None, "Only the scorecard can be made monotone."
+    )
+    plan = plan_with(options, budget, _stages(options, limit), options.settings())
+    return replace(plan, monotone=_directions(options.monotone or {}))
+
+
+def _directions(given: str | Mapping[str, str]) -> dict[str, int]:
+    words = given.items() if isinstance(given, Mapping) else map(_split_last, split_names(given))
+    directions: dict[str, int] = {}
+    for name, word in words:
+        sign = _DIRECTIONS.get(str(word).strip().lower(), 0)
+        require(
+            name and sign,
+            f"--monotone takes entries such as income:up or debt:down, not {given!r}.",
+        )
+        require(directions.setdefault(name, sign) == sign, f"{name!r} cannot go both up and down.")
+    return directions
+
+
+def _split_last(entry: str) -> tuple[str, str]:
+    name, _, word = entry.rpartition(":")
+    return name.strip(), word
+
+
+def _on_columns(directions: Mapping[str, int], table: Table) -> dict[str, int]:
+    """Under the names that the model will have."""
+    numeric = [c.name for c in table.layout.columns if isinstance(c, Numeric)]
+    names = {find_column(table.frame, name).name: name for name in numeric} if directions else {}
+    found = {find_column(table.frame, name).name: sign for name, sign in directions.items()}
+    others = [name for name in found if name not in names]
+    require(not others, f"--monotone needs numeric features, and not {listed(others)}.")
+    return {names[name]: sign for name, sign in found.items()}
 
 
 def plan_with(
@@ -142,6 +190,7 @@ def fit_model(
     """The one way in which a model is made. Its key never leaves this process."""
     table = part.table
     table.require_protected()
+    plan = replace(plan, monotone=_on_columns(plan.monotone, table))
     plan.budget.check_delta(count_people(table.rows.people, part.rows))
     if across_rows := table.frame.attrs.get(ACROSS_ROWS):
         voided = {**voided, "Preparing the table": across_rows}
@@ -163,7 +212,7 @@ def fit_model(
 
 def run_training(run: Run, plan: Plan, display: Display, voided: Mapping[str, str]) -> TrainedModel:
     model, record = fit_model(run.training, plan, run.seed, voided, display)
-    figures, gaps, groups = assess(model, record, run, plan.budget)
+    figures, gaps, groups = assess(model, record, run, plan.stages.limit)
     statement = model.statement
     summary = {
         "epsilon": statement.epsilon,
@@ -171,6 +220,7 @@ def run_training(run: Run, plan: Plan, display: Display, voided: Mapping[str, st
         "delta": statement.delta,
         **({} if statement.person is None else {"person": statement.person}),
         **figures,
+        "monotone": {name: "up" if sign > 0 else "down" for name, sign in plan.monotone.items()},
         "learner": plan.learner.description,
         "group_blind": model.group_blind,
         "training_rows": record.rows,

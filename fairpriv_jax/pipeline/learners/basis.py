@@ -1,142 +1,130 @@
-"""The features that a scorecard is trained on.
+"""All the features that a scorecard is trained on, centred, scaled and padded."""
 
-DP-SGD adds the same noise to every feature, and clips by the norm over all of them. So features
-are centred, which stops common values from using up the norm, and rare ones are scaled up as far
-as the noise lets them be learned. A numeric column has a trend, a coarse curve and a fine one.
-"""
+from typing import Any, NamedTuple
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
+import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from fairpriv_jax.core import pytree
-from fairpriv_jax.model import Column, Numeric
-from fairpriv_jax.model.encoding import INTERVALS, cell_count
-from fairpriv_jax.padding import capacity, column_capacity, padded
-from fairpriv_jax.pipeline.scales import Curve, Hats
+from fairpriv_jax.model import Numeric
+from fairpriv_jax.model.encoding import cell_count
+from fairpriv_jax.padding import capacity, column_capacity
+from fairpriv_jax.pipeline.learners import blocks
+from fairpriv_jax.pipeline.learners.blocks import ENTRIES, Block
+from fairpriv_jax.pipeline.pairs import MOST_PAIRS
+from fairpriv_jax.pipeline.structure import MOST_WHITENED, Structure
 
-_COARSE = 8  # intervals
-_ENTRIES = 5  # a cell's trend, and two neighbours on each curve
-_CURVE_FEATURES = 4 + _COARSE + INTERVALS
 _FEWEST_CELLS = 2048
+_SPARE = 2  # features: the intercept, and one for padding to mix
 _INTERCEPT = 0.2
+_PAIR_SHARES = MOST_PAIRS, 2, blocks.PAIR_BINS
 _RARE_PEOPLE = 100.0  # in units of the whole budget's noise; rarer features grow no larger
 
-# Each part's size beside the others. The curves' second figure is for a column of tied values,
-# which acts more like categories than like an amount.
-_CATEGORIES, _MISSING, _TREND = 0.8, 0.3, 0.7
-_COARSE_CURVE, _FINE_CURVE = (0.18, 0.7), (0.05, 1.0)
+
+class Trends(NamedTuple):
+    """The numeric columns' trends, which `whitening` mixes. Other columns' are 0."""
+
+    features: Int[Array, " columns"]
+    values: Float[Array, " cells"]  # centred
+    whitening: Float[Array, "columns columns"]
+
+
+class Pairs(NamedTuple):
+    columns: Int[Array, "pairs 2"]
+    bins: Int[Array, " cells"]  # of each column's cell
+    shares: Float[Array, "pairs 2 bins"]
 
 
 @pytree
 class Basis:
     """The features of each cell, on which a linear model is trained in place of the table itself.
 
-    Cell i has `weights[i]` at the features `indices[i]`. A row has the sum over its columns, less
-    `centre`. Columns share no feature, so a row's squared norm adds up over them too. Padding
-    columns all have the last cell, which has no features.
+    The terms are the columns, then the pairs, then the group. Cell i has `weights[i]` at the
+    features `indices[i]`. A row has the sum over its terms, less `centre`, which stops common
+    values from using up the norm. Terms share no feature, so before whitening a row's squared norm
+    adds up over them too. Padding terms all have the last cell, which has no features.
     """
 
-    firsts: Int[Array, " columns"]  # each column's first cell
-    sizes: Int[Array, " columns"]
+    firsts: Int[Array, " terms"]  # each term's first cell
+    sizes: Int[Array, " terms"]
     indices: Int[Array, "cells entries"]
     weights: Float[Array, "cells entries"]
+    shares: Float[Array, " cells"]
     centre: Float[Array, " features"]  # the last feature is a constant, for the intercept
     squared_norms: Float[Array, " cells"]  # of a cell's centred features
     squared_steps: Float[Array, " cells"]  # of the change in features up to the next cell
+    trends: Trends
+    pairs: Pairs
 
 
-class _Block(NamedTuple):
-    """One column's part of a `Basis`, with each cell's estimated share of the rows."""
+def choose_basis(found: Structure) -> Basis:
+    """Scaled so that a row's squared norm is 1 on average."""
+    rarest, curves = _RARE_PEOPLE / found.signal, found.curves()
+    width = column_capacity(len(found.room))
+    each = found.signal / max(len(found.columns), 1) ** 0.5
+    terms = {
+        index: blocks.curves(curves[index], own[-1], found.ties.get(index), rarest, each)
+        if index in curves
+        else blocks.indicators(own, rarest)
+        for index, own in enumerate(found.shares)
+    }
+    sides = {i: blocks.side(found.shares[i], curves.get(i)) for p in found.pairs for i in p.columns}
+    for term, ((first, second), gain) in enumerate(found.pairs, width):
+        terms[term] = blocks.surface(sides[first], sides[second], gain, rarest)
+    if found.group_shares is not None:
+        terms[width + MOST_PAIRS] = blocks.indicators(found.group_shares, rarest)
 
-    indices: np.ndarray
-    weights: np.ndarray
-    size: int
-    shares: np.ndarray
+    room = [blocks.CURVE_FEATURES if isinstance(c, Numeric) else cell_count(c) for c in found.room]
+    groups = 0 if found.group_shares is None else len(found.group_shares)
+    extra = MOST_PAIRS * blocks.PAIR_FEATURES + groups + _SPARE
+    basis, starts = _joined(terms, width, capacity(sum(room) + extra, _FEWEST_CELLS))
 
-
-def choose_basis(
-    columns: Sequence[Column], shares: Sequence[np.ndarray], signal: float, room: Sequence[Column]
-) -> Basis:
-    """From `noisy_shares`, padded to hold the columns of `room`.
-
-    `signal` is the count of people over the whole budget's noise multiplier.
-    """
-    rarest = _RARE_PEOPLE / signal
-    blocks = [
-        _curves(Curve.of(column, own), own[-1], rarest)
-        if isinstance(column, Numeric)
-        else _indicators(own, rarest)
-        for column, own in zip(columns, shares, strict=True)
-    ]
-    features = sum(_CURVE_FEATURES if isinstance(c, Numeric) else cell_count(c) for c in room)
-    return _joined(blocks, column_capacity(len(room)), capacity(features + 1, _FEWEST_CELLS))
-
-
-def _scaled(shares: np.ndarray, rarest: float) -> np.ndarray:
-    """Scales for indicators. The more of them are in use, the less of the norm each one gets."""
-    scales = (shares + rarest) ** -0.5
-    return scales / np.sqrt(1 + shares * (1 - shares) @ scales**2)
-
-
-def _indicators(shares: np.ndarray, rarest: float) -> _Block:
-    weights = _CATEGORIES * _scaled(shares, rarest)
-    indices = np.repeat(np.arange(len(shares))[:, None], _ENTRIES, axis=1)
-    weights = np.pad(weights[:, None], ((0, 0), (0, _ENTRIES - 1)))
-    return _Block(indices, weights, len(shares), shares)
+    for pair, (columns, _) in enumerate(found.pairs):
+        basis.pairs.columns[pair] = columns
+        basis.pairs.shares[pair] = [sides[index].shares for index in columns]
+    for index, own in sides.items():
+        basis.pairs.bins[basis.firsts[index] :][: len(own.bins)] = own.bins
+    if found.whitening is not None:
+        basis.trends.whitening[np.ix_(list(curves), list(curves))] = found.whitening
+        for index in curves:
+            feature = basis.trends.features[index] = starts[index] + blocks.TREND_INDEX
+            cells = slice(basis.firsts[index], basis.firsts[index] + basis.sizes[index])
+            own = basis.weights[cells] * (basis.indices[cells] == feature)
+            basis.trends.values[cells] = own.sum(1) - basis.centre[feature]
+    return basis
 
 
-def _curves(curve: Curve, missing: float, rarest: float) -> _Block:
-    ties = np.array([1.0, curve.at_counted @ curve.at_counted])
-    coarse, fine = Hats.at(curve.along * _COARSE, _COARSE), curve.hats
-    at_coarse = np.bincount(coarse.knots.ravel(), (coarse.weights * curve.shares[:, None]).ravel())
-
-    def weights_of(hats: Hats, shares: np.ndarray, sizes: tuple[float, float]) -> np.ndarray:
-        return np.sqrt(ties @ np.square(sizes)) * hats.weights * _scaled(shares, rarest)[hats.knots]
-
-    indices = [np.ones((INTERVALS + 1, 1), int), 2 + coarse.knots, 3 + _COARSE + fine.knots]
-    weights = [
-        _TREND * curve.trend[:, None],
-        weights_of(coarse, at_coarse, _COARSE_CURVE),
-        weights_of(fine, curve.at_counted, _FINE_CURVE),
-    ]
-    absent = np.eye(1, _ENTRIES) * _MISSING / np.sqrt(missing + rarest)
-    return _Block(
-        np.vstack([np.hstack(indices), np.zeros(_ENTRIES, int)]),
-        np.vstack([np.hstack(weights), absent]),
-        _CURVE_FEATURES,
-        np.append(curve.shares, missing),
-    )
-
-
-def _joined(blocks: list[_Block], columns: int, cells: int) -> Basis:
-    """Centres the blocks, and scales them so that a row's squared norm is 1 on average."""
-    indices, weights = np.zeros((cells, _ENTRIES), np.int32), np.zeros((cells, _ENTRIES))
-    centre, norms, steps = np.zeros((3, cells))
-    sizes = np.array([len(block.shares) for block in blocks], np.int32)
-    firsts = np.cumsum(sizes, dtype=np.int32) - sizes
-    variance, feature = 0.01, 0
-    for block, first in zip(blocks, firsts, strict=True):
-        own = slice(first, first + len(block.shares))
+def _joined(terms: dict[int, Block], width: int, cells: int) -> tuple[Any, dict]:
+    """A basis of NumPy arrays with no pairs or whitening yet, and each term's first feature."""
+    firsts = np.full(width + MOST_PAIRS + 1, cells - 1, np.int32)
+    sizes = np.ones_like(firsts)
+    indices, weights = np.zeros((cells, ENTRIES), np.int32), np.zeros((cells, ENTRIES))
+    shares, centre, norms, steps = np.zeros((4, cells))
+    starts, cell, feature = {}, 0, 0
+    for term, block in terms.items():
+        firsts[term], sizes[term], starts[term] = cell, len(block.shares), feature
+        own, features = slice(cell, cell + sizes[term]), slice(feature, feature + block.size)
         weighted = block.weights * block.shares[:, None]
         mean = np.bincount(block.indices.ravel(), weighted.ravel(), block.size)
         squares = (block.weights**2).sum(1)
         same = block.indices[:-1, :, None] == block.indices[1:, None, :]
         with_next = np.einsum("cij,ci,cj->c", same, block.weights[:-1], block.weights[1:])
-        indices[own], weights[own] = block.indices + feature, block.weights
-        centre[feature : feature + block.size] = mean
+        indices[own], weights[own], shares[own] = (
+            block.indices + feature,
+            block.weights,
+            block.shares,
+        )
+        centre[features] = mean
         norms[own] = squares - 2 * (block.weights * mean[block.indices]).sum(1) + mean @ mean
         steps[own][:-1] = squares[:-1] + squares[1:] - 2 * with_next
-        variance += block.shares @ norms[own]
-        feature += block.size
-    centre /= variance**0.5
+        cell, feature = own.stop, features.stop
+    variance = 0.01 + shares @ norms
+    weights, centre = weights / variance**0.5, centre / variance**0.5
     centre[-1] = -_INTERCEPT
-    scaled = weights / variance**0.5, centre, norms / variance, steps / variance
-    return Basis(
-        padded(firsts, columns, cells - 1),
-        padded(sizes, columns, 1),
-        indices,  # type: ignore[arg-type]
-        *(array.astype(np.float32) for array in scaled),  # type: ignore[arg-type]
-    )
+    mixed = width if width <= MOST_WHITENED else 0
+    scaled = weights, shares, centre, norms / variance, steps / variance
+    trends: Any = np.full(mixed, cells - 2), np.zeros(cells), np.eye(mixed)
+    pairs: Any = np.zeros((MOST_PAIRS, 2), int), 0 * indices[:, 0], np.zeros(_PAIR_SHARES)
+    fields: Any = firsts, sizes, indices, *scaled, Trends(*trends), Pairs(*pairs)
+    return jax.tree.map(lambda own: own.astype(f"{own.dtype.kind}4"), Basis(*fields)), starts

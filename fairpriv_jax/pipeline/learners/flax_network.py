@@ -14,6 +14,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from fairpriv_jax.core import STATIC, pytree
+from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.errors import InputError, require
 from fairpriv_jax.model import Column, Model, Numeric
 from fairpriv_jax.model.encoding import INTERVALS, cell_count
@@ -22,6 +23,7 @@ from fairpriv_jax.padding import column_capacity, padded
 from fairpriv_jax.pipeline.learners.modes import in_mode
 from fairpriv_jax.pipeline.learners.protocol import Settings
 from fairpriv_jax.pipeline.scales import Curve
+from fairpriv_jax.pipeline.structure import Structure
 
 _STEPS = 1200
 _CHUNK = 4096  # rows scored at once
@@ -35,6 +37,7 @@ class Network:
     """A `Learner` of any flax linen module from a vector of inputs to one logit, or to two."""
 
     module: nn.Module
+    is_additive = False
 
     def __post_init__(self) -> None:
         require(
@@ -57,13 +60,8 @@ class Network:
         rate = np.clip(_LEARNING_RATE * (signal / 10_000) ** 0.5, _SLOWEST, _FASTEST)
         return float(rate * min(_STEPS / steps, 1.0) ** 0.5)
 
-    def set_up(
-        self,
-        columns: Sequence[Column],
-        shares: Sequence[np.ndarray],
-        signal: float,
-        room: Sequence[Column],
-    ) -> "_NetworkOnPlaces":
+    def set_up(self, found: Structure) -> "_NetworkOnPlaces":
+        columns, shares, room = found.columns, found.shares, found.room
         width = column_capacity(sum(len(_codes(column)) for column in room))
         require(
             width <= _MOST_INPUTS,
@@ -115,6 +113,15 @@ class _Hashed:
 class _NetworkOnPlaces:
     inputs: Inputs
     network: _Hashed = field(metadata=STATIC)
+
+    def examples(self, rows: Dataset) -> Float[Array, "rows columns"]:
+        return rows.features
+
+    def finished(self, params: PyTree) -> PyTree:
+        return params
+
+    def group_offsets(self, params: PyTree) -> np.ndarray:
+        return np.zeros(1, np.float32)
 
     def module(self) -> nn.Module:
         return _Encoded(self.inputs, self.network.module)
