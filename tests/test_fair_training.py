@@ -118,9 +118,9 @@ def test_the_rows_or_the_epsilon_that_are_said_to_be_needed_are_enough(people, r
         options = roles | {"groups": "a,b", "negative": "no", "seed": 0}
         return fairpriv_jax.train(table, test=people, epsilon=epsilon, **options).summary
 
-    short = summary(people[:4000], 0.08)
+    short = summary(people[:8000], 0.08)
     assert short["unsupported_groups"]
-    assert not summary(people[:4000], short["epsilon_needed"])["unsupported_groups"]
+    assert not summary(people[:8000], short["epsilon_needed"])["unsupported_groups"]
     rows = people.sample(short["rows_needed"], replace=True, random_state=0)
     assert not summary(rows, 0.08)["unsupported_groups"]
-    assert summary(rows[: len(rows) // 2], 0.08)["unsupported_groups"]
+    assert summary(rows[: len(rows) // 3], 0.08)["unsupported_groups"]

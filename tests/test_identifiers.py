@@ -191,6 +191,7 @@ def test_adult_has_none(group, rows):
     adult = read(files("fairpriv_jax") / "data/builtin/adult.csv.gz")
     adult = adult.sample(rows, replace=True, random_state=0) if rows else adult
     assert hits_in(adult, group) == []
+    assert hits_in(adult[:50_000].sort_values(group, kind="stable"), group) == []
 
 
 @pytest.mark.parametrize(
@@ -248,6 +249,12 @@ def test_a_common_placeholder_and_numbering_by_group_hide_no_one(rng):
     frame["x7"] = frame.sex * 4000 + sparse(rng, 500, 1, 3000)[who]
     frame.loc[rng.random(900) < 0.3, "x7"] = 7
     assert hits_in(frame, "sex") == ["x7"]
+
+
+def test_a_category_that_settles_the_group_is_no_person(rng):
+    place = rng.integers(60, size=9_000)
+    frame = pd.DataFrame({"x1": rng.random(60)[place], "x2": rng.random(9_000), "zone": place % 5})
+    assert hits_in(frame, "zone") == []
 
 
 def test_columns_that_follow_from_one_another_are_no_people(rng):

@@ -14,12 +14,15 @@ from fairpriv_jax import InputError, privacy
 from fairpriv_jax.dataset import Dataset
 from fairpriv_jax.model import Categorical, Coded, Model, Numeric
 from fairpriv_jax.model.encoding import encode, knots_between
-from fairpriv_jax.pipeline import correlations, pairs, screening
+from fairpriv_jax.pipeline import codes, correlations, pairs, screening
+from fairpriv_jax.pipeline.calibration import Sample, calibration_curve
 from fairpriv_jax.pipeline.learners import scorecard
 from fairpriv_jax.pipeline.ledger import Allowance
-from fairpriv_jax.pipeline.scales import noisy_shares, rare_ties
+from fairpriv_jax.pipeline.release import prepare
+from fairpriv_jax.pipeline.scales import Curve, noisy_shares, rare_ties
 from fairpriv_jax.pipeline.structure import Structure
 from fairpriv_jax.privacy.discrete import SecretStream
+from fairpriv_jax.workflows.train import TrainOptions, make_plan
 
 ROWS = 12_000
 
@@ -71,10 +74,29 @@ def test_integer_codes_are_told_apart(x):
     assert trained(x, 3.0 * (-1) ** which)[1] < 1
 
 
+def test_dozens_of_codes_are_told_apart_by_their_labels(x):
+    x[:, 0] = which = np.random.default_rng(0).integers(30, size=ROWS)
+    assert trained(x, np.random.default_rng(2).normal(0, 2, 30)[which])[1] < 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "epsilon"), [(1000, 60, 1.0), (3000, 230, 0.01), (20_000, 40, 0.1)]
+)
+def test_every_release_at_once_leaves_a_share_for_training(rows, columns, epsilon):
+    x = np.random.default_rng(0).normal(size=(rows, columns))
+    table = fairpriv_jax.data.load((x, x[:, 0] > 0, x[:, 1] > 0))
+    plan = make_plan(TrainOptions(epsilon=epsilon, repair=0.5, reweigh=True))
+    ledger = prepare(privacy.secret_key(0), table, np.arange(rows), plan).ledger
+    counts = [own.noise_multiplier for own in ledger.charges[1:-1]]
+    assert np.sum((ledger.noise_multiplier / np.array(counts)) ** 2) < 0.71
+    assert ledger.epsilon() <= epsilon
+
+
 @pytest.mark.slow
 def test_one_strong_column_among_hundreds():
     x = np.random.default_rng(0).normal(size=(3000, 150))
-    training, shortfall = trained(x, 3 * x[:, 77])
+    training, shortfall = trained(x, 3 * x[:, 77], monotone="x5:up")
+    assert "x5" in [column.name for column in training.model.layout.columns]
     assert shortfall < 3
     assert "chose among them" in repr(training)
 
@@ -182,13 +204,20 @@ def screening_of(own, x, labels):
 def pairs_of(own, x, labels):
     bands = np.clip(x + 3, 0, 5).astype(np.uint8)
     shares = np.random.default_rng(0).dirichlet(np.ones(6), x.shape[1])
-    pairs.choose_pairs(own, bands, labels, shares, 300, 1.0)
+    pairs.choose_pairs(own, bands, labels, np.array([-0.5, 1]), shares, 300, 1.0)
 
 
+FLAT = Curve.of(Numeric("x", knots_between(0, 1)), np.full(258, 1 / 258))
 RELEASES = {
     "screening": screening_of,
     "pairs": pairs_of,
     "whitening": lambda own, x, _: correlations.whitening(own, x, 300, 1.0),
+    "codes": lambda own, x, labels: codes.roughness(
+        own, {0: FLAT}, np.clip(20 * x + 99, 0, 256), labels * 2.0 - 1, 300, 1.0
+    ),
+    "calibration": lambda own, x, labels: calibration_curve(
+        own, Sample(x[:, 0], labels, 1 + 3 * (x[:, 1] > 0), 4), 300, pinned=False
+    ),
     "ties": lambda own, x, _: rare_ties(own, {0: np.eye(258)[0]}, np.clip(99 * x, 0, 256), 300),
 }
 

@@ -105,6 +105,7 @@ def test_a_cost_ratio_comes_near_the_least_cost(rare, fresh, ratio, blind):
     [
         ({"cost_ratio": 2, "accept_share": 0.1}, "not both"),
         ({"cost_ratio": 0}, "from 0.01 to 100"),
+        ({"cost_ratio": "3"}, "not '3'"),
         ({"accept_share": 20}, "between 0 and 1"),
         ({"accept_share": float("nan")}, "between 0 and 1"),
         ({"cost_ratio": 2, "after": "reject-option"}, "default thresholds"),
@@ -113,6 +114,19 @@ def test_a_cost_ratio_comes_near_the_least_cost(rare, fresh, ratio, blind):
 def test_a_bad_operating_point_is_refused(rare, options, message):
     with pytest.raises(InputError, match=message):
         fairpriv_jax.train(rare, **ROLES, **options)
+
+
+def test_a_share_that_tied_scores_cannot_give_is_said_to_be_missed(rare):
+    tied = rare[["y", "g"]].assign(high=np.where(rare.a > 0.2, "yes", "no"))
+    findings = repr(fairpriv_jax.train(tied, accept_share=0.3, max_gap=1.0, **ROLES))
+    assert "where 30.0% was asked for" in findings or "the same decision" in findings
+
+
+def test_a_person_with_more_rows_counts_for_more_in_calibration(rare):
+    people = rare.assign(who=rare.index)
+    stays = pd.concat([people, *[people[people.y == 1]] * 2])
+    groups = fairpriv_jax.train(stays, person="who", **ROLES).groups
+    assert (groups.mean_probability - groups.label_rate).abs().mean() < 0.04
 
 
 def test_the_command_writes_what_the_function_gives_and_keeps_names_as_text(rare, fairpriv):

@@ -76,12 +76,13 @@ def repeating_identifiers(
     wanted = set(map(str, candidates))
     screened = frame.iloc[some_rows(len(frame), SCREENED_ROWS)]
     found = [
-        str(name)
+        name
         for (name, column), (_, sample) in zip(frame.items(), screened.items(), strict=True)
         if str(name) in wanted and column.dtype.kind not in "bcmM"
         if _repeats_people(frame, column, sample, groups)
     ]
-    return list(dict.fromkeys(found)) or keeper_of_traits(frame, wanted, groups)
+    found.sort(key=lambda name: -len(set(map(str, screened[name].to_numpy().ravel()))))
+    return list(dict.fromkeys(map(str, found))) or keeper_of_traits(frame, wanted, groups)
 
 
 def _repeats_people(

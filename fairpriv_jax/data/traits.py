@@ -19,6 +19,7 @@ FEWEST_PEOPLE = 20  # statistics cannot tell fewer people from a few categories
 SURE = -math.log(1e-12)  # evidence, in nats, that thousands of columns would not reach by chance
 MANY_REPEATS = 1_000  # survey weights nearly keep their group, and fewer cannot show the difference
 _FEWEST_REPEATS, _FEWEST_TRAITS = 5, 3
+_FEW_ROWS = 20  # for each value; with more, as for a country, one trait is no sign of a person
 _MOST_WITNESSES = 32
 _BANDS = 10  # a witness is cut into so many, or else any function of the column would be a trait
 
@@ -71,7 +72,7 @@ def _keeps_traits(values: np.ndarray, groups: np.ndarray, traits: list[np.ndarra
     if people < FEWEST_PEOPLE or not _is_kept(*_changes(values, groups)):
         return False
     evidence = [trait_evidence(values, trait) for trait in traits]
-    if len(values) - people > MANY_REPEATS:
+    if MANY_REPEATS < len(values) - people < _FEW_ROWS * people:
         return max([trait_evidence(values, groups), *evidence]) > SURE
     return sum(own > 0 for own in evidence) >= _FEWEST_TRAITS and sum(evidence) > SURE
 
@@ -79,7 +80,8 @@ def _keeps_traits(values: np.ndarray, groups: np.ndarray, traits: list[np.ndarra
 def _changes(values: np.ndarray, trait: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """Whether the trait changes within a value and to the next, and its chance between any rows."""
     values, trait = values[trait >= 0], trait[trait >= 0]
-    order = np.argsort(values, kind="stable")
+    order = np.random.default_rng(0).permutation(len(values))  # a file may be sorted by the trait
+    order = order[np.argsort(values[order])]
     equal, changes = np.diff(values[order]) == 0, np.diff(trait[order]) != 0
     return (
         changes[equal],

@@ -4,6 +4,7 @@ from dataclasses import field, replace
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Bool, Float
 from scipy.special import chdtri, ndtr, ndtri
 
@@ -15,7 +16,8 @@ _LEEWAY = 0.0015  # in a rate, however many rows there are
 _FINEST_GAP = 0.01  # no group is blamed for being too small to resolve less than this
 _FALSE_ALARMS = 0.02  # the chance that groups which are alike are taken to differ
 _PROOF = 0.065  # of the limit, at most: further margin, so that the rows can show it to be met
-_SUPPORT = 2.5  # standard errors of a group's rate that must fit in the limit
+_POWER = 1.3  # times as many standard errors, for a test to see a gap at the limit
+_SUPPORT = 2.6  # standard errors of a gap that must fit in the limit
 
 
 @pytree
@@ -130,10 +132,25 @@ class Limit:
         """The groups that can hold the limit, and how many times the rows, or ε, all would need."""
         error = _SUPPORT * _range_factor(measured.rates.shape[1])
         allowed = (jnp.maximum(self.max_gap, _FINEST_GAP) / error) ** 2
-        sampling, noise = (own / allowed for own in self._variances(measured))
+        # A gap has two ends, and the other is at best the largest group.
+        sampling, noise = (
+            (v + v.min(1, keepdims=True)) / allowed for v in self._variances(measured)
+        )
         rows = (sampling + jnp.sqrt(sampling**2 + 4 * noise)) / 2
         epsilon = jnp.where(sampling < 1, jnp.sqrt(noise / (1 - sampling)), jnp.inf)
         return rows.max(0) <= 1, jnp.array([rows.max(), epsilon.max()])
+
+    def support_of_rule(
+        self, measured: Measured, at_common: Measured, is_common: Array
+    ) -> tuple[Bool[Array, " groups"], Float[Array, " 2"]]:
+        """The same for a rule that keeps one threshold unless `at_common` shows groups to differ.
+
+        Where it was kept and may break the limit, the rows must be enough for that test to see so.
+        """
+        spread = replace(at_common, noise=jnp.sqrt(at_common.variances()))
+        is_doubtful = is_common & (self.gap(spread, 0.9) > self.max_gap)
+        weaker = Measured(at_common.rates, at_common.sizes / _POWER**2, at_common.noise * _POWER)
+        return optax.tree.where(is_doubtful, self.support(weaker), self.support(measured))
 
     def _variances(self, measured: Measured) -> tuple[Array, Array]:
         """Those from sampling and from noise, on the gap's scale."""

@@ -67,7 +67,8 @@ class RejectOption:
         plain = at_depth(curves, depth_of(jnp.zeros((1, 1, 1))))[..., 0]
         privileged = plain[0] > jnp.average(plain[0], weights=sizes[0])
         measured = Measured(plain, sizes, histogram.rate_noise(metric))
-        width, (supported, shortfall) = self.limit.aim(measured), self.limit.support(measured)
+        width, differ = self.limit.aim(measured), measured.own_shares().any()
+        supported, shortfall = self.limit.support_of_rule(measured, measured, ~differ)
 
         def best(depths: Float[Array, "groups bands"]) -> Thresholds:
             rates, gains = at_depth(curves, depths[None]), at_depth(whole_gains, depths)
@@ -80,7 +81,7 @@ class RejectOption:
         rule = optax.tree.where(missed, best(jnp.round(depths)), inside)
         common = logit_at(common_depth(whole_gains))
         alike = Thresholds(jnp.full(len(sizes[0]), common), supported, jnp.array(True))
-        rule = optax.tree.where(measured.own_shares().any(), rule, alike)
+        rule = optax.tree.where(differ, rule, alike)
         return replace(rule, common=common, shortfall=shortfall)
 
 

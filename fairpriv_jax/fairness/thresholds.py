@@ -95,7 +95,7 @@ def _thresholds(limit: Limit, evidence: Evidence, break_even: Scalar) -> Thresho
     inside = common + odds / (odds + 1 - own) * (inside - common)
     missed = ties_break_limit(limit, evidence, histogram, rule(inside), share=_CHECK)
     depths = jnp.where(missed & own.any(), at_edges, inside)
-    supported, shortfall = limit.support(believed)
+    supported, shortfall = limit.support_of_rule(believed, at_common, ~own.any())
     return Thresholds(logit_at(depths), supported, common=logit_at(common), shortfall=shortfall)
 
 

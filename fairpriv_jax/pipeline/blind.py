@@ -25,7 +25,7 @@ from fairpriv_jax.pipeline.evidence import NoisyEvidence, Tape, rehearse
 from fairpriv_jax.pipeline.ledger import Allowance
 
 ROUNDS = 30
-_AVERAGED = 15  # of the last rounds
+_AVERAGED = 12  # of the last rounds
 _CHECK_SHARE = 0.2  # of the counts, for the finished model
 _MADE_UP = 0.75  # the power of the weights' scale by which steps grow
 _DECISIONS_SHARE = 0.15  # of each count

@@ -17,7 +17,7 @@ from fairpriv_jax.pipeline.ledger import Allowance
 _POWERS = 2.0 ** np.arange(-40, 65)
 _FIRST_EDGES = np.concatenate([-_POWERS[::-1], [0.0], _POWERS])
 _QUANTILES = 6
-_MOST_CUT, _PARTS = 32, 64  # each round cuts so many cells, into so many parts each
+_MOST_CUT, _PARTS = 64, 64  # each round cuts so many cells, into so many parts each
 _TIED = 1 / 8  # a last part with this much of its cell holds one value, such as a code
 _FIRST_SHARE = 0.5  # of the rounds' budget, since only the first finds the tails
 _TAIL_CELLS = 3

@@ -19,10 +19,11 @@ BOUNDS_SHARE, CATEGORIES_SHARE = 0.08, 0.15  # at most
 _SURVEY = 0.18  # at most, for both of those while some column's kind is unknown
 _SCREENING = 0.25
 _SCALES = 0.07
-_RELATIONS = 0.05
+_RELATIONS, _MANY_COLUMNS = 0.05, 18  # with more columns, up to twice that share
 _CALIBRATION = 0.004, 0.05
 _BEFORE = 0.1  # for all stages before training
 _LIMIT = 0.165  # for the stage after training, or the counts during it
+_ALL_COUNTS = 0.7  # at most; past that, every share shrinks
 
 # Shares of δ, for naming values that the user did not.
 _LABELS_DELTA, _GROUPS_DELTA, _CATEGORIES_DELTA = 0.05, 0.05, 0.15
@@ -36,6 +37,7 @@ _ENOUGH_FOR_CALIBRATION = 1 / 700
 SIGNAL_FOR_PAIRS, _SIGNAL_FOR_WHITENING = 2500, 500
 _SIGNAL_FOR_A_COLUMN = 200  # to find its bounds; k columns need √k times as much
 _FEWEST_SCREENED = 8
+_MOST_ROW_WEIGHT = 4
 
 MOST_EPSILON = 50
 SCREENING = "Screening of columns"
@@ -114,6 +116,11 @@ class Allowances:
     most_columns: int  # that screening leaves
 
 
+def row_weight(declared: Declared) -> int:
+    """The most rows that a person stands for in calibration, whose noise grows with that."""
+    return min(declared.max_rows, _MOST_ROW_WEIGHT)
+
+
 def allot(ledger: Ledger, declared: Declared, stages: Stages, *, is_additive: bool) -> Allowances:
     """Charges the ledger for every count that a run may release."""
 
@@ -128,32 +135,50 @@ def allot(ledger: Ledger, declared: Declared, stages: Stages, *, is_additive: bo
 
     signal = ledger.people / ledger.noise_multiplier
     most_columns = max(int((signal / _SIGNAL_FOR_A_COLUMN) ** 2), _FEWEST_SCREENED)
-    labels = groups = kinds = screening = survey = relations = None
+    unknown = undeclared + unbounded + unlisted
+    wanted: dict[str, tuple[float, float]] = {}  # shares of 1/σ² and of δ
     if None in declared.label_values:
-        labels = ledger.reserve("Label values", needed(_LABELS, _ENOUGH_FOR_NAMES), _LABELS_DELTA)
+        wanted["Label values"] = needed(_LABELS, _ENOUGH_FOR_NAMES), _LABELS_DELTA
     if declared.group_names is None:
-        groups = ledger.reserve("Group names", needed(_GROUPS, _ENOUGH_FOR_NAMES), _GROUPS_DELTA)
+        wanted["Group names"] = needed(_GROUPS, _ENOUGH_FOR_NAMES), _GROUPS_DELTA
     if undeclared or declared.decimal is None:
         share = needed(_KINDS, _ENOUGH_FOR_KINDS, undeclared) if undeclared else _KINDS[0] / 3
-        kinds = ledger.reserve("Column kinds and decimal mark", share)
-    if undeclared + unbounded + unlisted > 6 * most_columns or len(columns) > 24 * most_columns:
-        screening = ledger.reserve(SCREENING, _SCREENING)
-    if undeclared or unbounded or unlisted:
+        wanted["Column kinds and decimal mark"] = share, 0.0
+    if unknown > 6 * most_columns or len(columns) > 24 * most_columns:
+        wanted[SCREENING] = _SCREENING, 0.0
+    if unknown:
         most = BOUNDS_SHARE * bool(unbounded) + CATEGORIES_SHARE * bool(unlisted)
         histograms = SURVEY_ROUNDS * (undeclared + unbounded) + unlisted
         share = needed((0.0, _SURVEY if undeclared else most), _ENOUGH_FOR_SURVEY, histograms)
-        delta_share = _CATEGORIES_DELTA if undeclared or unlisted else 0.0
-        survey = ledger.reserve("Bounds and categories", share, delta_share)
-    scales = ledger.reserve("Feature scales", _SCALES)
+        wanted["Bounds and categories"] = share, _CATEGORIES_DELTA * bool(undeclared or unlisted)
+    wanted["Feature scales"] = _SCALES, 0.0
     mostly_numbers = 2 * sum(isinstance(c, Categorical) for c in columns) < len(columns)
     least_signal = _SIGNAL_FOR_WHITENING if mostly_numbers else SIGNAL_FOR_PAIRS
     if is_additive and len(columns) > 1 and signal > least_signal:
-        relations = ledger.reserve("Correlations and pairs", _RELATIONS)
-    names = list(stages.named())
-    before = [
-        ledger.reserve(name, _BEFORE / len(stages.before)) for name in names[: len(stages.before)]
-    ]
-    limit = ledger.reserve("Gap constraint" if stages.group_blind else names[-1], _LIMIT)
-    calibration = ledger.reserve("Calibration", needed(_CALIBRATION, _ENOUGH_FOR_CALIBRATION))
-    on_columns = kinds, screening, survey, scales, relations
-    return Allowances(labels, groups, *on_columns, tuple(before), limit, calibration, most_columns)
+        many = min(max(len(columns) / _MANY_COLUMNS, 1), 2) if signal > SIGNAL_FOR_PAIRS else 1
+        wanted["Correlations, codes and pairs"] = _RELATIONS * many, 0.0
+    *before, limit = [*stages.named(), *["Gap constraint"] * stages.group_blind]
+    wanted |= {name: (_BEFORE / len(before), 0.0) for name in before}
+    wanted[limit] = _LIMIT, 0.0
+    wanted["Calibration"] = (
+        needed(_CALIBRATION, _ENOUGH_FOR_CALIBRATION / row_weight(declared)),
+        0.0,
+    )
+
+    scale = min(_ALL_COUNTS / sum(share for share, _ in wanted.values()), 1.0)
+    own = {
+        name: ledger.reserve(name, scale * share, delta) for name, (share, delta) in wanted.items()
+    }
+    return Allowances(
+        labels=own.get("Label values"),
+        groups=own.get("Group names"),
+        kinds=own.get("Column kinds and decimal mark"),
+        screening=own.get(SCREENING),
+        survey=own.get("Bounds and categories"),
+        scales=own["Feature scales"],
+        relations=own.get("Correlations, codes and pairs"),
+        before=tuple(own[name] for name in before),
+        limit=own[limit],
+        calibration=own["Calibration"],
+        most_columns=most_columns,
+    )

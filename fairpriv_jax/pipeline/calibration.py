@@ -3,6 +3,8 @@
 Clipping keeps a logistic model from being calibrated, however little noise there is.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import expit, logit
@@ -21,28 +23,43 @@ _PIN, _PIN_NOISE = 0.15, 30  # in log odds, and for each share of the people tha
 _FAR = 30.0  # the curve goes on straight for so many logits
 
 
+class Sample(NamedTuple):
+    """A random row for each person, which stands for `weights` of their rows, up to `most`."""
+
+    logits: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    most: int
+
+
 def calibration_curve(
-    allowance: Allowance, logits: np.ndarray, labels: np.ndarray, people: int, *, pinned: bool
+    allowance: Allowance, sample: Sample, people: int, *, pinned: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rising knots on the logit, and the log odds at each.
 
     If it is `pinned`, a logit of 0 gets even odds, unless the counts clearly show otherwise. The
     likelier label is then the decision.
 
-    Guarantee: `logits` and `labels`, one for each person, are read only through the allowance.
+    Guarantee: the sample is read only through the allowance.
     """
-    cells = np.searchsorted(_EDGES[1:-1], logits)
-    (sizes,) = allowance.release([np.bincount(cells, minlength=len(_EDGES) - 1)], _FIRST_SHARE)
-    below = np.append(0, np.cumsum(distribution(sizes / people) + 1e-9))
+    logits, labels, weights, most = sample
+
+    def counted(cells: np.ndarray, size: int, share: float) -> np.ndarray:
+        return allowance.release([np.bincount(cells, weights, size).astype(int)], share, unit=most)[
+            0
+        ]
+
+    sizes = counted(np.searchsorted(_EDGES[1:-1], logits), len(_EDGES) - 1, _FIRST_SHARE)
+    rows = np.clip(sizes.sum(), people, most * people)
+    below = np.append(0, np.cumsum(distribution(sizes / rows) + 1e-9))
 
     def quantiles(levels: np.ndarray) -> np.ndarray:
         return np.interp(levels, below, _EDGES)
 
-    std = allowance.std(share=1 - _FIRST_SHARE)
-    bins = int(np.clip(people / (_BIN_PEOPLE * std), 3, 20))
+    std = most * allowance.std(share=1 - _FIRST_SHARE)
+    bins = int(np.clip(rows / (_BIN_PEOPLE * std), 3, 20))
     cells = np.searchsorted(quantiles(np.arange(1, bins) / bins), logits) + bins * labels
-    (counts,) = allowance.release([np.bincount(cells, minlength=2 * bins)], 1 - _FIRST_SHARE)
-    negatives, positives = counts.reshape(2, bins)
+    negatives, positives = counted(cells, 2 * bins, 1 - _FIRST_SHARE).reshape(2, bins)
     totals = np.maximum(negatives + positives, 1)
     points = quantiles((np.arange(bins * _POINTS) + 0.5) / (bins * _POINTS))
     knots = quantiles(_KNOT_LEVELS)
@@ -63,7 +80,7 @@ def calibration_curve(
 
     start = np.append(knots[middle] / 2, np.zeros(len(knots) - 1))
     values = log_odds(least_squares(misfits, start).x)
-    if pinned and abs(np.interp(0, knots, values)) < _PIN + _PIN_NOISE * std / people:
+    if pinned and abs(np.interp(0, knots, values)) < _PIN + _PIN_NOISE * std / rows:
         agree = knots * values > 0
         knots, values = (np.sort(np.append(own[agree], 0)) for own in (knots, values))
     return knots, values

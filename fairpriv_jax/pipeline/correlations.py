@@ -9,7 +9,8 @@ import numpy as np
 from fairpriv_jax.pipeline.ledger import Allowance
 
 _ROUNDS = 2
-_LEVELS = 64  # a row is rounded to whole numbers, with at most this norm
+_MOST_LEVELS = 64  # a row is rounded to whole numbers, whose root mean square is at most this
+_MOST_STD = 9e7  # that the exact sampler takes
 _DIAGONAL, _OFF_DIAGONAL = 5, 7  # the second is under √2 times the first, as each is there twice
 _CHUNK = 2**16  # rows
 _LEAST_VARIANCE = 0.01  # of the mean, in one round
@@ -41,15 +42,17 @@ def _noisy_moments(
     """Of `rows @ matrix`, clipped, and the spectral norm of their noise."""
     size = len(matrix)
     bound, sums = np.sqrt(1.5 * size), np.zeros((size, size), np.int64)
+    std = allowance.std(share=share)
+    most = min(int(np.sqrt(_MOST_STD / (_DIAGONAL * size * std))), _MOST_LEVELS)
     for start in range(0, len(rows), _CHUNK):
         own = rows[start : start + _CHUNK] @ matrix
         norms = np.maximum(np.linalg.norm(own, axis=1, keepdims=True), bound)
-        levels = np.trunc(own / norms * _LEVELS * np.sqrt(size))
+        levels = np.trunc(own / norms * most * np.sqrt(size))
         sums += (levels.T @ levels).astype(np.int64)
     upper = np.triu_indices(size)
     weights = np.where(upper[0] == upper[1], _DIAGONAL, _OFF_DIAGONAL)
-    unit = _DIAGONAL * _LEVELS**2 * size
+    unit = _DIAGONAL * most**2 * size
     (noisy,) = allowance.release([weights * sums[upper]], share, unit=unit)
     moments, scale = np.zeros((size, size)), bound**2 * _DIAGONAL / people
     moments[upper] = moments.T[upper] = noisy / unit * scale / weights
-    return moments, 2 * np.sqrt(size) * allowance.std(share=share) * scale / _OFF_DIAGONAL
+    return moments, 2 * np.sqrt(size) * std * scale / _OFF_DIAGONAL

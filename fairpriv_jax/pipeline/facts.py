@@ -1,6 +1,8 @@
 """Finds, within the budget, what the user did not declare: labels, groups and column kinds."""
 
 import json
+from collections.abc import Container
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,10 +36,19 @@ def find_layout(allowances: Allowances, table: PrivateTable, rows: np.ndarray) -
     columns = declared.columns
     if allowances.kinds is not None:
         columns = _columns(allowances.kinds, table, rows)
-    if allowances.screening is not None:
-        seen = table.values(columns, rows), table.rows.labels[rows]  # type: ignore[arg-type]
-        columns = screened(allowances.screening, columns, *seen, allowances.most_columns)  # type: ignore[arg-type]
     return Layout(declared.label, values, declared.group, group_names, columns, declared.decimal)  # type: ignore[arg-type]
+
+
+def narrowed(
+    allowances: Allowances, table: PrivateTable, rows: np.ndarray, layout: Layout, kept: Container
+) -> Layout:
+    """Screens a wide table's columns, other than those whose names are `kept`."""
+    if allowances.screening is None:
+        return layout
+    free = [column for column in layout.columns if column.name not in kept]
+    seen = table.values(free, rows), table.rows.labels[rows]
+    dropped = set(free) - set(screened(allowances.screening, free, *seen, allowances.most_columns))
+    return replace(layout, columns=tuple(c for c in layout.columns if c not in dropped))
 
 
 def known_groups(groups: Coded) -> Coded:

@@ -11,12 +11,11 @@ import numpy as np
 from scipy.special import chdtri, expit
 
 from fairpriv_jax.pipeline.ledger import Allowance
-from fairpriv_jax.pipeline.screening import label_residuals
 
 BANDS = 6  # for each column
 MOST_PAIRS = 4
 _SHORT_LIST = 12
-_LABEL_SHARE, _LIST_SHARE = 0.02, 0.5
+_LIST_SHARE = 0.55
 _THIN = 0.03  # a band with a smaller share of the people is not scored
 _FALSE_ALARM = 0.002  # for each pair on the list
 _BANDING = 0.015  # the error in a chance, as bands of an additive model are not quite additive
@@ -33,25 +32,27 @@ def choose_pairs(
     allowance: Allowance,
     bands: np.ndarray,
     labels: np.ndarray,
+    residuals: np.ndarray,
     shares: Sequence[np.ndarray],
     people: int,
     share: float,
 ) -> list[ChosenPair]:
     """`bands` has each person's band in each column, and `shares` the bands' noisy shares.
 
+    `residuals` are the two `label_residuals`.
+
     Guarantee: `bands` and `labels` are read only through the allowance.
     """
     pairs = np.transpose(np.triu_indices(bands.shape[1], 1))
     counts = _counts(bands, labels)[:, pairs[:, 0], :, pairs[:, 1]]
     if len(pairs) > _SHORT_LIST:
-        residuals = label_residuals(allowance, labels, share * _LABEL_SHARE)
         scores = _departures(np.tensordot(counts, residuals, (1, 0)), np.array(shares)[pairs])
         noisy = allowance.release_scores(scores, share * _LIST_SHARE)
         listed = np.argsort(-noisy, kind="stable")[:_SHORT_LIST]
         pairs, counts, share = (
             pairs[listed],
             counts[listed],
-            share * (1 - _LABEL_SHARE - _LIST_SHARE),
+            share * (1 - _LIST_SHARE),
         )
     noisy = np.reshape(allowance.release([own.ravel() for own in counts], share), counts.shape)
     gains = [_gain(own, allowance.std(len(pairs), share)) / people for own in noisy]

@@ -19,11 +19,11 @@ from fairpriv_jax.model.risk import Calibration
 from fairpriv_jax.padding import capacity, column_capacity, padded, row_capacity
 from fairpriv_jax.pipeline.blind import ROUNDS, RoundNoise
 from fairpriv_jax.pipeline.bounds import MOST_CATEGORIES, survey
-from fairpriv_jax.pipeline.budget import Allowances, Budget, Stages, allot
-from fairpriv_jax.pipeline.calibration import calibration_curve
+from fairpriv_jax.pipeline.budget import Allowances, Budget, Stages, allot, row_weight
+from fairpriv_jax.pipeline.calibration import Sample, calibration_curve
 from fairpriv_jax.pipeline.descent import Descent
 from fairpriv_jax.pipeline.evidence import LiveNoise, NoiseSource, Tape, rehearse
-from fairpriv_jax.pipeline.facts import find_layout, known_groups
+from fairpriv_jax.pipeline.facts import find_layout, known_groups, narrowed
 from fairpriv_jax.pipeline.fit import Fitted, Job, fit_job, stage_knots
 from fairpriv_jax.pipeline.fitted import as_decider, as_movers
 from fairpriv_jax.pipeline.learners.protocol import Learner, Settings
@@ -118,7 +118,7 @@ def train_model(
         tuple(movers),
         ready.job.descent.trainable.scorer(fitted.weights, layout.columns),
         as_decider(fitted.rule, named),
-        _calibration(ready, fitted, named),
+        _calibration(ready, fitted, named, row_weight(table.declared)),
     )
     supported = getattr(fitted.rule, "supported", [True] * len(layout.group_names))
     by_name = dict(zip(layout.group_names, map(bool, supported), strict=False))
@@ -129,13 +129,16 @@ def train_model(
     return model, Record(ready.rows, ready.settings, by_name, bool(feasible), shortfall)
 
 
-def _calibration(ready: Prepared, fitted: Fitted, named: int) -> Calibration:
+def _calibration(ready: Prepared, fitted: Fitted, named: int, most: int) -> Calibration:
     rows, stages, counted = ready.job.rows, ready.job.stages, ready.counted
     offsets = np.resize(ready.job.descent.trainable.group_offsets(fitted.weights), named + 1)
     logits = np.asarray(fitted.logits)[counted] + offsets[np.minimum(rows.groups[counted], named)]
     pinned = stages.group_blind and not stages.limit.has_operating_point
     labels, people = np.asarray(rows.labels)[counted], ready.ledger.people
-    curve = calibration_curve(ready.calibration, logits, labels, people, pinned=pinned)
+    members = ready.job.descent.members
+    sizes = np.ones(len(labels), int) if members is None else np.sum(members[: len(labels)] >= 0, 1)
+    sample = Sample(logits, labels, np.minimum(sizes, most), most)
+    curve = calibration_curve(ready.calibration, sample, people, pinned=pinned)
     return Calibration(offsets, *np.array(curve, np.float32))
 
 
@@ -147,6 +150,7 @@ def prepare(
     ledger, allowances, kept = _opened(key, table, rows, plan)
     people, counted = len(kept.rows if kept.members is None else kept.members), kept.counted
     layout = room.layout if room else find_layout(allowances, table, kept.rows[counted])
+    layout = narrowed(allowances, table, kept.rows[counted], layout, plan.monotone)
     if stages.reads_rows:  # no ε holds, and such a stage refers to groups by their index
         layout = replace(layout, group_names=table.declared.group_names or table.layout.group_names)
     values = table.values(layout.columns, kept.rows)
@@ -195,6 +199,7 @@ def find_room(key: PRNGKeyArray, table: PrivateTable, rows: np.ndarray, plan: Pl
     """For a search. The sizes read the rows without noise."""
     _, allowances, kept = _opened(key, table, rows, plan)
     layout = find_layout(allowances, table, kept.rows[kept.counted])
+    layout = narrowed(allowances, table, kept.rows[kept.counted], layout, plan.monotone)
 
     def largest(column: Column) -> Column:
         if isinstance(column, Numeric):

@@ -42,6 +42,11 @@ class Curve(NamedTuple):
     along: np.ndarray  # from 0 to 1, between place and rank, so that no tail or spike takes it all
     trend: np.ndarray  # the value, with mean 0 and about unit variance
 
+    @property
+    def ranks(self) -> np.ndarray:
+        """From 0 to 1, the share of the people below each knot."""
+        return (np.cumsum(self.shares) - self.shares / 2) / max(self.shares.sum(), 1e-9)
+
     @classmethod
     def of(cls, column: Numeric, found: np.ndarray) -> "Curve":
         """From the column's entry in `noisy_shares`."""
@@ -50,8 +55,7 @@ class Curve(NamedTuple):
         shares = np.zeros(INTERVALS + 1)
         shares[:: INTERVALS // intervals] = at_counted
         is_spike = at_counted.max() > _SPIKE
-        smooth = at_counted if is_spike else gaussian_filter1d(at_counted, intervals * _BLUR)
-        spans = (smooth + 0.02 / intervals) ** 0.3
+        spans = _spans(at_counted) if is_spike else _smooth_spans(column, at_counted)
         along = ((np.cumsum(spans) - spans / 2)[hats.knots] * hats.weights).sum(1)
         along = (along - along[0]) / (along[-1] - along[0])
         trend = along if is_spike else _without_tails(np.array(column.knots), at_counted)
@@ -116,6 +120,19 @@ def distribution(noisy: np.ndarray) -> np.ndarray:
     falling = np.sort(noisy)[::-1]
     excess = (np.cumsum(falling) - 1) / np.arange(1, len(noisy) + 1)
     return np.maximum(noisy - excess.max(), 0)
+
+
+def _spans(shares: np.ndarray) -> np.ndarray:
+    return (shares + 0.02 / (len(shares) - 1)) ** 0.3
+
+
+def _smooth_spans(column: Numeric, shares: np.ndarray) -> np.ndarray:
+    """Knots crowd around zero, where few people may be, so those that are close count for less."""
+    smooth = gaussian_filter1d(shares, (len(shares) - 1) * _BLUR)
+    widths = np.gradient(np.array(column.knots)[:: INTERVALS // (len(shares) - 1)])
+    usual = np.quantile(widths, 0.5, weights=smooth + 1e-9, method="inverted_cdf")
+    crowding = np.maximum(widths / (usual or 1), smooth / (smooth.max() or 1)).clip(1e-3, 1)
+    return _spans(smooth) * crowding**0.7
 
 
 def _without_tails(knots: np.ndarray, shares: np.ndarray) -> np.ndarray:

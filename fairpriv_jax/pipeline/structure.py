@@ -7,13 +7,15 @@ import numpy as np
 
 from fairpriv_jax.model import Column, Numeric
 from fairpriv_jax.pipeline.budget import SIGNAL_FOR_PAIRS
+from fairpriv_jax.pipeline.codes import roughness
 from fairpriv_jax.pipeline.correlations import whitening
 from fairpriv_jax.pipeline.ledger import Allowance
 from fairpriv_jax.pipeline.pairs import BANDS, ChosenPair, choose_pairs
 from fairpriv_jax.pipeline.scales import Curve
+from fairpriv_jax.pipeline.screening import label_residuals
 
 MOST_WHITENED, _MOST_PAIRED = 256, 96  # columns
-_WHITENING_SHARE = 0.33  # of the allowance, where there are both
+_LABEL_SHARE, _CODES_SHARE, _WHITENING_SHARE = 0.02, 0.14, 0.27  # pairs get the rest
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Structure:
         group_shares: Of each named group and then the rest, if the model may use the group.
         directions: By a column's index, 1 if the score may only rise with it, or −1.
         ties: The `rare_ties`.
+        roughness: Of the numeric columns that act like codes.
         whitening: A matrix on the numeric columns' trends.
     """
 
@@ -37,6 +40,7 @@ class Structure:
     group_shares: np.ndarray | None = None
     directions: Mapping[int, int] = field(default_factory=dict)
     ties: Mapping[int, np.ndarray] = field(default_factory=dict)
+    roughness: Mapping[int, float] = field(default_factory=dict)
     whitening: np.ndarray | None = None
     pairs: Sequence[ChosenPair] = ()
 
@@ -51,18 +55,22 @@ class Structure:
 def with_relations(
     allowance: Allowance, found: Structure, places: np.ndarray, labels: np.ndarray, people: int
 ) -> Structure:
-    """Adds the whitening and the pairs.
+    """Adds the roughness, the whitening and the pairs.
 
     Guarantee: `places` and `labels`, a row for each person, are read only through the allowance.
     """
-    curves, share = found.curves(), 1.0
+    curves, share = found.curves(), 1 - _LABEL_SHARE
+    residuals = label_residuals(allowance, labels, _LABEL_SHARE)
     free = [index for index in range(len(found.columns)) if index not in found.directions]
     has_pairs = 2 <= len(free) <= _MOST_PAIRED and found.signal > SIGNAL_FOR_PAIRS
+    if smooth := {i: curves[i] for i in free if i in curves and i not in found.ties}:
+        rough = roughness(allowance, smooth, places, residuals[labels], people, _CODES_SHARE)
+        found, share = replace(found, roughness=rough), share - _CODES_SHARE
     if len(curves) >= 2 and len(found.room) <= MOST_WHITENED:
         trends = np.empty((len(places), len(curves)), np.float32, order="F")
         for own, (index, curve) in zip(trends.T, curves.items(), strict=True):
             own[:] = _at_cells(np.append(curve.trend, 0), places[:, index] + 0.5)
-        used = _WHITENING_SHARE if has_pairs else 1.0
+        used = _WHITENING_SHARE if has_pairs else share
         found = replace(found, whitening=whitening(allowance, trends, people, used))
         share -= used
     if not has_pairs:
@@ -72,7 +80,7 @@ def with_relations(
         cells, of_cell = _bands(found.shares[index], curves.get(index))
         column[:] = _at_cells(of_cell, places[:, index])
         shares.append(np.bincount(of_cell, cells, BANDS))
-    chosen = choose_pairs(allowance, bands, labels, shares, people, share)
+    chosen = choose_pairs(allowance, bands, labels, residuals, shares, people, share)
     return replace(found, pairs=[ChosenPair((free[a], free[b]), gain) for (a, b), gain in chosen])
 
 
@@ -80,8 +88,7 @@ def _bands(shares: np.ndarray, curve: Curve | None) -> tuple[np.ndarray, np.ndar
     """Each cell's share and band: by rank with one for the missing, or the commonest categories."""
     if curve is None:
         return shares, np.minimum(np.argsort(np.argsort(-shares, kind="stable")), BANDS - 1)
-    ranks = (np.cumsum(curve.shares) - curve.shares / 2) / max(curve.shares.sum(), 1e-9)
-    bands = np.minimum(ranks * (BANDS - 1), BANDS - 2).astype(int)
+    bands = np.minimum(curve.ranks * (BANDS - 1), BANDS - 2).astype(int)
     return np.append(curve.shares, shares[-1]), np.append(bands, BANDS - 1)
 
 

@@ -27,8 +27,13 @@ def panels(columns: tuple[Column, ...], scorer: Any) -> list[Panel]:
     return [_panel(columns[index], scores[index]) for index in np.sort(shown)]
 
 
-def _rounded(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,g}"
+def _labels(values: np.ndarray) -> list[str]:
+    """With the fewest digits that keep them apart."""
+    for digits in range(2, 13):
+        rounded = [float(f"{value:.{digits}g}") for value in values]
+        if len(set(rounded)) == len(values):
+            break
+    return [f"{value:.12g}" for value in rounded]
 
 
 def _panel(column: Column, scores: np.ndarray) -> Panel:
@@ -37,7 +42,7 @@ def _panel(column: Column, scores: np.ndarray) -> Panel:
     if isinstance(column, Numeric):
         knots = np.array(column.knots)
         places = np.linspace(0, 1, len(knots))
-        ticks = [(at, _rounded(np.interp(at, places, knots))) for at in _TICKS]
+        ticks = list(zip(_TICKS, _labels(np.interp(_TICKS, places, knots)), strict=True))
         return Panel(column.name, reach, list(zip(places, heights, strict=False)), ticks, [])
     names = [*(column.categories or ()), "(other or missing)"]
     largest = np.argsort(-np.abs(scores), kind="stable")[:_MOST_CATEGORIES]

@@ -209,11 +209,15 @@ def _ranking(summary: dict[str, Any]) -> str:
 
 def _use(summary: dict[str, Any]) -> list[str]:
     """Accuracy is no measure of a model that was given another aim."""
-    has_aim = summary["cost_ratio"] is not None or summary["accept_share"] is not None
-    if summary["ranks_well"] if has_aim else summary["beats_majority"]:
+    asked, given = summary["accept_share"], summary["test_positive_rate"]
+    if summary["cost_ratio"] is not None or asked is not None:
+        if given in (0, 1):
+            return ["It is NOT USEFUL: it gives every test row the same decision."]
+        if not summary["ranks_well"]:
+            return ["It is NOT USEFUL: its AUC is not clearly above 0.55, where chance has 0.5."]
+        return [] if asked is None else _missed_share(summary, asked, given)
+    if summary["beats_majority"]:
         return []
-    if has_aim:
-        return ["It is NOT USEFUL: its scores do not rank the rows clearly better than chance."]
     if not summary["ranks_well"]:
         return ["It is NOT USEFUL: it does not clearly beat the majority class."]
     return [
@@ -222,12 +226,22 @@ def _use(summary: dict[str, Any]) -> list[str]:
     ]
 
 
+def _missed_share(summary: dict[str, Any], asked: float, given: float) -> list[str]:
+    variance = asked * (1 - asked)
+    if abs(given - asked) <= 0.1 * variance + 3 * (variance / summary["test_rows"]) ** 0.5:
+        return []
+    causes = "Tied scores, the gap limit or too few rows can cause that."
+    if "person" in summary:
+        causes = "The share is held with each person counted once, however many rows they have."
+    return [f"It accepts {given:.1%} of the test rows, where {asked:.1%} was asked for. {causes}"]
+
+
 def _needed(summary: dict[str, Any]) -> str:
     rows, epsilon = summary["rows_needed"], summary["epsilon_needed"]
     if rows is None:
         return ""
-    other = ", and no ε would do instead" if epsilon is None else f", or an ε of about {epsilon:g}"
-    return f" That would take about {rows:,} training rows with these groups' shares{other}."
+    other = ". A larger ε alone would not do" if epsilon is None else f", or ε {epsilon:g}"
+    return f" It would take about {rows:,} training rows with these groups' shares{other}."
 
 
 def _curves(model: Model) -> list[Section]:

@@ -66,7 +66,7 @@ class TrainOptions(LearningOptions):
         "What a missed positive costs, in false alarms. By default 1.", metavar="R"
     )
     accept_share: float | None = option(
-        "Give this share of all rows the positive label, under the same limit.", metavar="S"
+        "Give this share of the people the positive label, under the same limit.", metavar="S"
     )
     monotone: str | Mapping[str, str] | None = option(
         "Numeric columns with which the score may only rise, or only fall.",

@@ -19,12 +19,13 @@ def figures(probabilities: np.ndarray, labels: np.ndarray) -> dict[str, float | 
     """The calibration error is the mean distance, over deciles, of probability from outcome."""
     if len(labels) == 0:
         return dict.fromkeys(["auc", "mean_probability", "label_rate", "calibration_error"])
-    errors = np.array_split((labels - probabilities)[np.argsort(probabilities)], _DECILES)
+    edges = np.quantile(probabilities, np.arange(1, _DECILES) / _DECILES)
+    errors = np.bincount(np.searchsorted(edges, probabilities), labels - probabilities)
     return {
         "auc": _auc(probabilities, labels),
         "mean_probability": float(probabilities.mean()),
         "label_rate": float(labels.mean()),
-        "calibration_error": float(sum(abs(own.sum()) for own in errors) / len(labels)),
+        "calibration_error": float(np.abs(errors).sum() / len(labels)),
     }
 
 

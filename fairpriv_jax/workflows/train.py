@@ -25,6 +25,7 @@ from fairpriv_jax.pipeline.learners.flax_network import Network
 from fairpriv_jax.pipeline.learners.scorecard import Scorecard
 from fairpriv_jax.pipeline.people import count_people
 from fairpriv_jax.pipeline.release import Plan, Record, train_model
+from fairpriv_jax.pipeline.rows import Undeclared
 from fairpriv_jax.privacy import secret_key
 from fairpriv_jax.progress import Display, no_display
 from fairpriv_jax.report import Answers, Section, on_training
@@ -113,9 +114,13 @@ def make_plan(options: TrainOptions) -> Plan:
     ratio, share = options.cost_ratio, options.accept_share
     require(None in (ratio, share), "Give --cost-ratio or --accept-share, and not both.")
     require(
-        ratio is None or 0.01 <= ratio <= 100, f"cost_ratio must be from 0.01 to 100, not {ratio}."
+        ratio is None or (isinstance(ratio, Real) and 0.01 <= ratio <= 100),
+        f"cost_ratio must be from 0.01 to 100, not {ratio!r}.",
     )
-    require(share is None or 0 < share < 1, f"accept_share must be between 0 and 1, not {share}.")
+    require(
+        share is None or (isinstance(share, Real) and 0 < share < 1),
+        f"accept_share must be between 0 and 1, not {share!r}.",
+    )
     limit = replace(
         budget.limit, cost_ratio=ratio and float(ratio), accept_share=share and float(share)
     )
@@ -191,6 +196,11 @@ def fit_model(
     table = part.table
     table.require_protected()
     plan = replace(plan, monotone=_on_columns(plan.monotone, table))
+    columns = tuple(  # a direction also declares the column's kind
+        Numeric(c.name) if c.name in plan.monotone and isinstance(c, Undeclared) else c
+        for c in table.declared.columns
+    )
+    table = replace(table, declared=replace(table.declared, columns=columns))
     plan.budget.check_delta(count_people(table.rows.people, part.rows))
     if across_rows := table.frame.attrs.get(ACROSS_ROWS):
         voided = {**voided, "Preparing the table": across_rows}

@@ -62,9 +62,8 @@ def choose_basis(found: Structure) -> Basis:
     """Scaled so that a row's squared norm is 1 on average."""
     rarest, curves = _RARE_PEOPLE / found.signal, found.curves()
     width = column_capacity(len(found.room))
-    each = found.signal / max(len(found.columns), 1) ** 0.5
     terms = {
-        index: blocks.curves(curves[index], own[-1], found.ties.get(index), rarest, each)
+        index: blocks.curves(found, index, curves[index], rarest)
         if index in curves
         else blocks.indicators(own, rarest)
         for index, own in enumerate(found.shares)

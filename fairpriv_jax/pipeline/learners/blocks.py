@@ -13,6 +13,7 @@ from scipy.ndimage import median_filter
 
 from fairpriv_jax.model.encoding import INTERVALS
 from fairpriv_jax.pipeline.scales import Curve, Hats
+from fairpriv_jax.pipeline.structure import Structure
 
 ENTRIES = 5  # a cell's trend, and two neighbours on each curve or four on a pair's surface
 TREND_INDEX = 1  # its index in a numeric column's block
@@ -20,17 +21,19 @@ _COARSE = 8  # intervals
 CURVE_FEATURES = 4 + _COARSE + INTERVALS
 PAIR_BINS = 17  # for each column of a pair, with the missing
 PAIR_FEATURES = PAIR_BINS**2 + PAIR_BINS
-_PAIR_INTERVALS = 5
+_PAIR_INTERVALS = 7
+_BY_RANK = 0.8  # how far its bins go from equal spans of the curve to equal shares of the people
 
 # Each part's size beside the others, as tuned on real and made-up tables. The curves' second figure
 # is for a column of tied values, which acts more like categories than like an amount.
-_CATEGORIES, _MISSING, _TREND, _PAIR = 1.0, 0.3, 0.55, 1.2
-_COARSE_CURVE, _FINE_CURVE = (0.55, 0.7), (0.0, 1.6)
+_CATEGORIES, _MISSING, _TREND, _PAIR = 1.0, 0.3, 0.55, 1.5
+_COARSE_CURVE, _FINE_CURVE = (0.55, 0.7), (0.0, 1.8)
 _FULL_SIGNAL = 3000  # for each column; with less, the coarse curve gets less of the norm
 _FULL_GAIN = 0.02  # so does a pair that gains less
 
 _FEWEST_TIES = 0.04  # the chance that two people share a knot, in a column that has a fine curve
 _SPREAD = 1.5  # that chance, times the knots, in a column with no ties
+_ROUGH = 3.0  # the chance that a rough column counts as having, for each unit of roughness
 _KNOT_PEOPLE = 0.2  # at a tied value, as a share of `rarest`
 
 
@@ -59,12 +62,13 @@ def indicators(shares: np.ndarray, rarest: float) -> Block:
     return Block(indices, weights, len(shares), shares)
 
 
-def curves(
-    curve: Curve, missing: float, ties: np.ndarray | None, rarest: float, signal: float
-) -> Block:
-    """`ties` are its rare ones, if they were counted. `signal` is for each column."""
+def curves(found: Structure, index: int, curve: Curve, rarest: float) -> Block:
+    missing, ties = found.shares[index][-1], found.ties.get(index)
+    signal = found.signal / len(found.columns) ** 0.5
     tied = curve.at_counted @ curve.at_counted - _SPREAD / len(curve.at_counted)
     tied *= tied > _FEWEST_TIES
+    if index in found.roughness:
+        tied, ties = max(tied, _ROUGH * found.roughness[index]), np.arange(len(curve.at_counted))
     coarse = Hats.at(curve.along * _COARSE, _COARSE)
     fine = _at_ties(curve.at_counted, ties, _KNOT_PEOPLE * rarest)
     bend = np.clip(signal / _FULL_SIGNAL, 0.1, 1.0) ** 0.5
@@ -107,7 +111,8 @@ def side(shares: np.ndarray, curve: Curve | None) -> Side:
         bins = np.minimum(np.argsort(np.argsort(-shares, kind="stable")), last)
         hats = Hats(each.repeat(2, 1), np.eye(1, 2).repeat(PAIR_BINS, 0))
         return Side(bins, np.bincount(bins, shares, PAIR_BINS), hats, Hats(each, 0 * each + 1))
-    bins = np.append(np.minimum(curve.along * last, last - 1).astype(int), last)
+    places = (1 - _BY_RANK) * curve.along + _BY_RANK * curve.ranks
+    bins = np.append(np.minimum(places * last, last - 1).astype(int), last)
     shares = np.append(curve.shares, shares[-1])
     sizes = np.bincount(bins, shares + 1e-9, PAIR_BINS)
     trend = np.bincount(bins, (shares + 1e-9) * np.append(curve.trend, 0)) / np.maximum(sizes, 1e-9)
