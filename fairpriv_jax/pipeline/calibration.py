@@ -19,7 +19,7 @@ _POINTS = 4  # that stand for a bin's scores
 _BIN_PEOPLE = 12  # in standard deviations of the noise
 # The prior's standard deviations: of the level, the mean log slope, and each change in that.
 _LEVEL, _SLOPE, _BEND = 2.0, 0.6, 0.45
-_PIN, _PIN_NOISE = 0.15, 30  # in log odds, and for each share of the people that noise is
+_PIN, _PIN_NOISE = 0.004, 3  # in the mean probability, and for each share of the rows that noise is
 _FAR = 30.0  # the curve goes on straight for so many logits
 
 
@@ -37,8 +37,8 @@ def calibration_curve(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rising knots on the logit, and the log odds at each.
 
-    If it is `pinned`, a logit of 0 gets even odds, unless the counts clearly show otherwise. The
-    likelier label is then the decision.
+    If it is `pinned`, a logit of 0 gets even odds, unless that would clearly change the
+    probabilities. The likelier label is then the decision.
 
     Guarantee: the sample is read only through the allowance.
     """
@@ -80,7 +80,8 @@ def calibration_curve(
 
     start = np.append(knots[middle] / 2, np.zeros(len(knots) - 1))
     values = log_odds(least_squares(misfits, start).x)
-    if pinned and abs(np.interp(0, knots, values)) < _PIN + _PIN_NOISE * std / rows:
-        agree = knots * values > 0
-        knots, values = (np.sort(np.append(own[agree], 0)) for own in (knots, values))
-    return knots, values
+    agree = knots * values > 0
+    through, at = (np.sort(np.append(own[agree], 0)) for own in (knots, values))
+    change = expit(np.interp(points, through, at)) - expit(np.interp(points, knots, values))
+    is_near = np.abs(change).mean() < _PIN + _PIN_NOISE * std / rows
+    return (through, at) if pinned and is_near else (knots, values)

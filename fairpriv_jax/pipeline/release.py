@@ -170,7 +170,8 @@ def prepare(
     steps = rounds * max(round(settings.epochs / sample_rate / rounds), 1)
     batch_size = min(settings.batch_size, ledger.people)
     settings = replace(settings, batch_size=batch_size, epochs=steps * sample_rate)  # as they run
-    learning_rate = plan.learning_rate or learner.learning_rate(settings, steps, found.signal)
+    signal = found.signal * found.balance**0.75
+    learning_rate = plan.learning_rate or learner.learning_rate(settings, steps, signal)
     members = None if kept.members is None else padded(kept.members, row_capacity(people), -1)
     usual_rate = 1 / 20 if room else sample_rate
     descent = Descent(

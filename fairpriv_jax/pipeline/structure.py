@@ -15,6 +15,7 @@ from fairpriv_jax.pipeline.scales import Curve
 from fairpriv_jax.pipeline.screening import label_residuals
 
 MOST_WHITENED, _MOST_PAIRED = 256, 96  # columns
+_BALANCED = 0.3
 _LABEL_SHARE, _CODES_SHARE, _WHITENING_SHARE = 0.02, 0.14, 0.27  # pairs get the rest
 
 
@@ -29,6 +30,7 @@ class Structure:
         group_shares: Of each named group and then the rest, if the model may use the group.
         directions: By a column's index, 1 if the score may only rise with it, or −1.
         ties: The `rare_ties`.
+        balance: 1, or less for a rare label, whose rows each tell less.
         roughness: Of the numeric columns that act like codes.
         whitening: A matrix on the numeric columns' trends.
     """
@@ -40,6 +42,7 @@ class Structure:
     group_shares: np.ndarray | None = None
     directions: Mapping[int, int] = field(default_factory=dict)
     ties: Mapping[int, np.ndarray] = field(default_factory=dict)
+    balance: float = 1.0
     roughness: Mapping[int, float] = field(default_factory=dict)
     whitening: np.ndarray | None = None
     pairs: Sequence[ChosenPair] = ()
@@ -55,12 +58,14 @@ class Structure:
 def with_relations(
     allowance: Allowance, found: Structure, places: np.ndarray, labels: np.ndarray, people: int
 ) -> Structure:
-    """Adds the roughness, the whitening and the pairs.
+    """Adds the balance, the roughness, the whitening and the pairs.
 
     Guarantee: `places` and `labels`, a row for each person, are read only through the allowance.
     """
     curves, share = found.curves(), 1 - _LABEL_SHARE
     residuals = label_residuals(allowance, labels, _LABEL_SHARE)
+    rarity = np.abs(residuals).min()  # the rarer label's count over the other's
+    found = replace(found, balance=min(rarity / _BALANCED, 1.0))
     free = [index for index in range(len(found.columns)) if index not in found.directions]
     has_pairs = 2 <= len(free) <= _MOST_PAIRED and found.signal > SIGNAL_FOR_PAIRS
     if smooth := {i: curves[i] for i in free if i in curves and i not in found.ties}:

@@ -19,7 +19,7 @@ def figures(probabilities: np.ndarray, labels: np.ndarray) -> dict[str, float | 
     """The calibration error is the mean distance, over deciles, of probability from outcome."""
     if len(labels) == 0:
         return dict.fromkeys(["auc", "mean_probability", "label_rate", "calibration_error"])
-    edges = np.quantile(probabilities, np.arange(1, _DECILES) / _DECILES)
+    edges = np.quantile(probabilities, np.arange(1, _DECILES) / _DECILES, method="inverted_cdf")
     errors = np.bincount(np.searchsorted(edges, probabilities), labels - probabilities)
     return {
         "auc": _auc(probabilities, labels),
