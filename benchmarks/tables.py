@@ -35,7 +35,7 @@ REAL = {
 
 
 def _labelled(frame: pd.DataFrame, positive: str, group: str, dropped: str) -> pd.DataFrame:
-    features = frame.drop(columns=[*dropped.split(), group], errors="ignore")
+    features = frame.drop(columns=[*dropped.split(), group], errors="ignore").copy()
     return features.assign(group=frame.eval(group).astype(str), label=1 * frame.eval(positive))
 
 
@@ -46,7 +46,11 @@ def real_tables(folder: Path | None) -> Iterator[tuple[str, pd.DataFrame]]:
     for name, roles in REAL.items():
         for path in folder.rglob(name) if folder else ():
             frame = pd.read_csv(path, sep=None, engine="python", na_values="?")
-            frame = frame.drop_duplicates("patient_nbr") if "patient_nbr" in frame else frame
+            frame = frame.rename(columns=str.strip)
+            if "patient_nbr" in frame:  # its hundreds of codes hurt the trees, so it goes both ways
+                frame = frame.drop_duplicates("patient_nbr")
+                plain = frame.drop(columns=["diag_1", "diag_2", "diag_3"])
+                yield "diabetes, without diagnosis codes", _labelled(plain, *roles)
             yield name.split(".")[0], _labelled(frame, *roles)
 
 
@@ -75,7 +79,8 @@ HARD = {
 
 def _ours(training: pd.DataFrame, test: pd.DataFrame, seed: int) -> np.ndarray:
     roles = {"label": "label", "positive": 1, "group": "group", "max_gap": 1.0}
-    model = fairpriv_jax.train(training, test=test, seed=seed, **roles).model
+    codes = list(training.filter(like="diag_"))  # Diabetes mixes numbers and words in these
+    model = fairpriv_jax.train(training, test=test, categorical=codes, seed=seed, **roles).model
     return fairpriv_jax.predict(model, test, scores=True).probability.to_numpy()
 
 

@@ -19,6 +19,7 @@ from fairpriv_jax.roots import rising_root
 _FIRST_STEP, _LEAST_STEP, _MOST_STEP = 1.5, 0.3, 40.0
 _GROWTH, _SHRINKAGE = 1.3, 0.7
 _LARGEST_MOVE = 0.3  # or that share of the largest multiplier
+_SMALLNESS, _MOST_REACH = 0.6, 12.0  # a step grows by this power of how much smaller its group is
 _SHARE_STEP = 0.45  # in the break-even log odds, for each one by which the accepted share is off
 
 
@@ -53,18 +54,24 @@ class Multipliers:
         scale = measured.rates.max(1, keepdims=True) if limit.metric == "impact" else 1.0
         width = limit.aim(steady)
         bands = jnp.broadcast_to(scale * width / 2 + slack, self.values.shape)
+        # A small group's rows need a larger cost each, to weigh against everyone else's.
+        reach = jnp.minimum(
+            (measured.sizes.max(1, keepdims=True) / measured.sizes) ** _SMALLNESS, _MOST_REACH
+        )
+        steps = self.step * reach
 
-        def stepped(values: Array, rates: Array, sizes: Array, band: Array) -> Array:
+        def stepped(values: Array, rates: Array, sizes: Array, band: Array, step: Array) -> Array:
             def around(centre: Array) -> Array:
-                free = values + self.step * (rates - centre)
-                return jnp.sign(free) * jnp.maximum(jnp.abs(free) - self.step * band, 0.0)
+                free = values + step * (rates - centre)
+                return jnp.sign(free) * jnp.maximum(jnp.abs(free) - step * band, 0.0)
 
             # The multipliers cancel over all rows, since only gaps between groups are limited.
             return around(rising_root(lambda centre: -sizes @ around(centre), -4.0, 4.0))
 
-        move = jax.vmap(stepped)(self.values, measured.rates, measured.sizes, bands) - self.values
-        largest = _LARGEST_MOVE * jnp.maximum(jnp.abs(self.values).max(), 1)
-        move /= jnp.maximum(jnp.abs(move).max() / largest, 1.0)
+        parts = self.values, measured.rates, measured.sizes, bands, steps
+        move = jax.vmap(stepped)(*parts) - self.values
+        largest = _LARGEST_MOVE * jnp.maximum(jnp.abs(self.values).max(), reach)
+        move /= jnp.maximum(jnp.abs(move / largest).max(), 1.0)
         turn = jnp.sum(measured.sizes * move * self.move)
         factor = jnp.select([turn > 0, turn < 0], [_GROWTH, _SHRINKAGE], 1.0)
         step = jnp.clip(self.step * factor, _LEAST_STEP, _MOST_STEP)
