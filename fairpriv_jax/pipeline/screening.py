@@ -30,7 +30,7 @@ def screened(
         noisy = allowance.release_scores(scores[left], share)
         evidence[left] += noisy / allowance.std(len(left), share) ** 2
         left = left[np.argsort(-evidence[left], kind="stable")[: round(size)]]
-    return tuple(columns[index] for index in np.sort(left))
+    return tuple(columns[index] for index in np.sort(left).tolist())
 
 
 def label_residuals(allowance: Allowance, labels: np.ndarray, share: float) -> np.ndarray:

@@ -42,7 +42,7 @@ def _panel(column: Column, scores: np.ndarray) -> Panel:
     if isinstance(column, Numeric):
         knots = np.array(column.knots)
         places = np.linspace(0, 1, len(knots))
-        ticks = list(zip(_TICKS, _labels(np.interp(_TICKS, places, knots)), strict=True))
+        ticks = list(zip(_TICKS.tolist(), _labels(np.interp(_TICKS, places, knots)), strict=True))
         return Panel(column.name, reach, list(zip(places, heights, strict=False)), ticks, [])
     names = [*(column.categories or ()), "(other or missing)"]
     largest = np.argsort(-np.abs(scores), kind="stable")[:_MOST_CATEGORIES]

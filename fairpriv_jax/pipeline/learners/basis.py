@@ -103,7 +103,7 @@ def _joined(terms: dict[int, Block], width: int, cells: int) -> tuple[Any, dict]
     starts, cell, feature = {}, 0, 0
     for term, block in terms.items():
         firsts[term], sizes[term], starts[term] = cell, len(block.shares), feature
-        own, features = slice(cell, cell + sizes[term]), slice(feature, feature + block.size)
+        own, features = slice(cell, cell + len(block.shares)), slice(feature, feature + block.size)
         weighted = block.weights * block.shares[:, None]
         mean = np.bincount(block.indices.ravel(), weighted.ravel(), block.size)
         squares = (block.weights**2).sum(1)
