@@ -113,8 +113,8 @@ class _BasisOnPlaces:
         pairs = [
             PairScores(
                 both.tolist(),
-                [of(column, basis.pairs.bins) for column in both],
-                shares,
+                [of(column, basis.pairs.bins) for column in both.tolist()],
+                np.asarray(shares),
                 of(term).reshape(PAIR_BINS, PAIR_BINS),
             )
             for term, both, shares in zip(
